@@ -1,0 +1,107 @@
+"""`install.py torch|packages|swaps`: fills the venv that runs it, in an image or on the host."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from packages import INPUTS, SITE, attached_wheels, inputs, install, installed, uv_pip
+
+_CUDNN = SITE / "nvidia/cudnn"
+
+
+def _as_requirements(wheels: list[str]) -> list[str]:
+    return [Path(wheel).as_uri() for wheel in wheels]
+
+
+def _index_options(step: dict[str, Any]) -> list[str]:
+    if not step.get("index"):
+        return []
+    # This index has the +cuNNN builds, and stale copies of much else.
+    return ["--index", step["index"], "--index-strategy", "unsafe-best-match"]
+
+
+def _overlay() -> None:
+    """See the base interpreter's packages, behind our own."""
+    base = Path(sys.prefix, "base-python.txt").read_text().strip()
+    program = "import json, sys; print(json.dumps([p for p in sys.path if 'packages' in p]))"
+    folders = json.loads(subprocess.check_output([base, "-E", "-c", program]).splitlines()[-1])
+    lines = [f"import site; site.addsitedir({folder!a})\n" for folder in folders]
+    (SITE / "_base.pth").write_text("".join(lines))
+
+
+def torch(step: dict[str, Any]) -> None:
+    if step.get("overlay"):
+        _overlay()
+    wanted = [*step.get("requirements", ()), *_as_requirements(attached_wheels())]
+    install(wanted, "--only-binary", "torch", *_index_options(step))
+    install(step.get("companions", ()), needed=False)
+
+
+def packages(step: dict[str, Any]) -> None:
+    pinned = step.get("pinned", ())
+    install(
+        [*step.get("requirements", ()), *pinned, *_as_requirements(attached_wheels())],
+        *_index_options(step),
+        constraints=step.get("constraints", ()),
+        overrides=pinned,
+    )
+
+
+def _cuda_major() -> str:
+    """From torch's own record, without importing it, or else from the toolkit."""
+    for entry in sys.path:
+        if (record := Path(entry, "torch/version.py")).exists():
+            if match := re.search(r"^cuda\b.*= ['\"](\d+)\.", record.read_text(), re.MULTILINE):
+                return match[1]
+            sys.exit("error: this torch is CPU-only, so it has no cuDNN to swap")
+    if shutil.which("nvcc"):
+        printed = subprocess.check_output(["nvcc", "--version"], text=True)
+        return str(re.findall(r"release (\d+)", printed)[0])
+    sys.exit("error: this environment has no torch and no CUDA toolkit to swap cuDNN under")
+
+
+def _copy_cudnn() -> None:
+    bundled = [name for name in installed([str(SITE)]) if re.fullmatch(r"nvidia-cudnn-cu\d+", name)]
+    if bundled and not uv_pip("uninstall", *bundled):
+        sys.exit(1)
+    for source in INPUTS.glob("*cudnn*"):
+        target = _CUDNN / ("include" if source.suffix == ".h" else "lib") / source.name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+
+
+def _libraries_of(names: list[str]) -> list[Path]:
+    own = installed([str(SITE)])
+    files = [SITE / file for name in names for file in own[name].files or ()]
+    return [
+        path for path in files if re.fullmatch(r"lib(cublas|cublasLt|nccl)\.so\.\d+", path.name)
+    ]
+
+
+def swaps(step: dict[str, Any]) -> None:
+    """Replace libraries that torch pins, which is why no resolver may look at them."""
+    wanted = [*step.get("libraries", ()), *_as_requirements(attached_wheels())]
+    cudnn = step.get("cudnn")
+    if cudnn == "attached":
+        _copy_cudnn()
+    elif cudnn:
+        wanted.append(f"nvidia-cudnn-cu{step.get('cuda_major') or _cuda_major()}=={cudnn}")
+    install(wanted, "--no-deps")
+    # The worker preloads these. cuDNN's front library finds the other parts beside it.
+    first = list(_CUDNN.glob("lib/libcudnn.so.*")) if cudnn else []
+    if (SITE / "_base.pth").exists():
+        first += _libraries_of([name for name in installed([str(SITE)]) if "nvidia-" in name])
+        (SITE / "nvidia/__init__.py").unlink(missing_ok=True)  # it would hide the base's
+    Path(sys.prefix, "swapped.txt").write_text("".join(f"{path}\n" for path in first))
+
+
+if __name__ == "__main__":
+    os.umask(0o022)
+    {"torch": torch, "packages": packages, "swaps": swaps}[sys.argv[1]](inputs())

@@ -1,0 +1,1 @@
+"""torch-matrix. These modules are internal: the interface is the `matrix` command."""

@@ -1,0 +1,1 @@
+"""Samples -> comparisons -> findings. Pure. docs/method.md states the method."""

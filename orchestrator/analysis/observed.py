@@ -1,0 +1,113 @@
+"""What the fingerprints show: whether an axis changed anything, and what moved along with it."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import cache
+
+from ..model.axes import family, members
+from ..model.cell import Cell
+from ..model.run import Fingerprint, Process, Run
+
+_VERSIONS = (
+    "torch",
+    "commit",
+    "cuda",
+    "cudnn",
+    "cublas",
+    "nccl",
+    "python",
+    "system",
+    "gpu",
+    "driver",
+)
+_TOLD_BY_FINGERPRINT = ("torch", "install", "cuda", "cudnn", "build", "pip", "source", "set")
+# Facts that only repeat an axis, and so haven't moved "with" it.
+_RESTATES = {
+    "torch": ("commit", "pip.torch", "build.torch-version", "build.commit-sha"),
+    "cudnn": ("pip.nvidia-cudnn-*",),
+}
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _flattened(fingerprint: Fingerprint) -> dict[str, str]:
+    groups = {"env": "variables", "build": "build", "pip": "packages", "files": "contents"}
+    facts = {name: fingerprint.get(name) for name in _VERSIONS}
+    facts["build.arch_list"] = " ".join(fingerprint.get("arch_list", ()))
+    for prefix, group in groups.items():
+        facts.update(
+            {f"{prefix}.{name}": value for name, value in fingerprint.get(group, {}).items()}
+        )
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+class Observed:
+    """Facts by cell id, from the cell's first process that counts."""
+
+    def __init__(self, run: Run) -> None:
+        self._cells = {cell.id: cell for cell in run.header.cells}
+        self._fingerprints = run.fingerprints
+        self._processes: dict[str, list[Process]] = {}
+        for process in run.counted_processes():
+            self._processes.setdefault(process.cell, []).append(process)
+        self._flattened = cache(lambda name: _flattened(run.fingerprints[name]))
+
+    def processes(self, cell: str) -> list[Process]:
+        return self._processes.get(cell, [])
+
+    def _fingerprint_name(self, cell: str) -> str | None:
+        return next(
+            (p.fingerprint for p in self.processes(cell) if p.fingerprint in self._fingerprints),
+            None,
+        )
+
+    def fingerprint(self, cell: str) -> Fingerprint:
+        return self._fingerprints.get(self._fingerprint_name(cell) or "", {})
+
+    def facts(self, cell: str, benchmark: str) -> dict[str, str] | None:
+        """A benchmark can change a setting for itself, so settings are read beside it."""
+        name = self._fingerprint_name(cell)
+        if name is None:
+            return None
+        results = (p.results[benchmark] for p in self.processes(cell) if benchmark in p.results)
+        settings = next((r.settings for r in results), self._fingerprints[name].get("settings", {}))
+        return {**self._flattened(name), **{f"set.{key}": value for key, value in settings.items()}}
+
+    def _are_alike(self, old: Cell, new: Cell, axes: Iterable[str], benchmark: str) -> bool:
+        facts = self.facts(old.id, benchmark)
+        if facts is None or members(old.axes, "env") != members(new.axes, "env"):
+            return False
+        # No fingerprint holds all that another interpreter or image might change.
+        elsewhere = any(family(axis) not in _TOLD_BY_FINGERPRINT for axis in axes)
+        if elsewhere and (
+            old.environment is None
+            or new.environment is None
+            or old.environment.name != new.environment.name
+        ):
+            return False
+        return facts == self.facts(new.id, benchmark)
+
+    def changed_nothing(
+        self, pairs: Iterable[tuple[str, str]], axes: list[str], benchmark: str
+    ) -> bool:
+        return all(
+            self._are_alike(self._cells[old], self._cells[new], axes, benchmark)
+            for old, new in pairs
+        )
+
+    def moved_with(
+        self, ends: tuple[str, str], changed: Mapping[str, object], benchmark: str
+    ) -> dict[str, tuple[str | None, str | None]]:
+        old, new = (self.facts(cell, benchmark) for cell in ends)
+        if old is None or new is None:
+            return {}
+        restated = ["files.*", *(_plain(axis.replace("source.", "pip.")) for axis in changed)]
+        restated += [pattern for axis in changed for pattern in _RESTATES.get(axis, ())]
+        return {
+            fact: (old.get(fact), new.get(fact))
+            for fact in dict.fromkeys([*old, *new])
+            if old.get(fact) != new.get(fact)
+            and not any(fnmatchcase(_plain(fact), pattern) for pattern in restated)
+        }

@@ -1,0 +1,77 @@
+"""A run -> one table for each benchmark and metric: cells by rounds, one log value a process."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model.benchmark import benchmark_names
+from ..model.run import METRICS, STARTUP, Run
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.intp]
+
+# The resident set moves by some megabytes with the allocator's mood; a GPU's count is exact.
+_LEAST_BYTES = {True: 32 << 20, False: 1 << 20}
+
+
+@dataclass(frozen=True)
+class Series:
+    benchmark: str
+    metric: str
+    cells: tuple[int, ...]  # places in the run's list of cells
+    logs: Floats  # NaN where a cell has no value in a round
+    profiled: frozenset[int] = frozenset()  # rows
+
+
+def _table(rows: list[int], columns: list[object], values: list[float]) -> tuple[Ints, Floats]:
+    numbering = {column: i for i, column in enumerate(dict.fromkeys(columns))}
+    cells, places = np.unique(rows, return_inverse=True)
+    logs = np.full((len(cells), len(numbering)), np.nan)
+    logs[places, [numbering[column] for column in columns]] = np.log(values)
+    # A value with no other in its round can't be told from that round's drift.
+    logs = logs[:, np.isfinite(logs).sum(axis=0) > 1]
+    present = np.isfinite(logs).any(axis=1)
+    return cells[present], logs[present]
+
+
+def series_of(run: Run) -> list[Series]:
+    place = {cell.id: i for i, cell in enumerate(run.header.cells)}
+    found: dict[tuple[str, str], tuple[list[int], list[object], list[float]]]
+    found = defaultdict(lambda: ([], [], []))
+    profiled: dict[str, set[int]] = defaultdict(set)
+
+    def add(benchmark: str, metric: str, row: int, column: object, value: float) -> None:
+        rows, columns, values = found[benchmark, metric]
+        rows.append(row)
+        columns.append(column)
+        values.append(value)
+
+    for process in run.counted_processes():
+        row = place[process.cell]
+        if process.startup:
+            add(STARTUP, "startup", row, process.round, sum(process.startup.values()))
+        for name, result in process.results.items():
+            if result.status != "ok":
+                continue
+            add(name, "time", row, process.round, median(result.samples))
+            if result.profiled:
+                profiled[name].add(row)
+            # Cold metrics depend on what the process did before, so that is part of the match.
+            if result.first_call:
+                add(name, "first_call", row, (process.round, result.after), result.first_call)
+            if result.memory is not None:
+                size = max(result.memory, _LEAST_BYTES[process.device == "cpu"])
+                add(name, "memory", row, (process.round, result.after), size)
+
+    every = []
+    names = dict.fromkeys([*benchmark_names(run.header.tasks), STARTUP])
+    for name, metric in ((n, m) for m in METRICS for n in names if (n, m) in found):
+        cells, logs = _table(*found[name, metric])
+        if len(cells) > 1:
+            rows = frozenset(i for i, cell in enumerate(cells) if cell in profiled[name])
+            every.append(Series(name, metric, tuple(cells.tolist()), logs, rows))
+    return every

@@ -1,0 +1,232 @@
+"""Builds requests side by side, goes on past failures, and checks each against its label."""
+
+import contextlib
+import shutil
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from ..model.cell import Environment, Request
+from ..model.device import Device
+from ..model.errors import MatrixError
+from ..model.faults import retry_passing_faults
+from ..model.network import Network
+from ..model.progress import Progress
+from ..model.project import Project
+from ..model.recipe import Recipe
+from ..model.run import Fingerprint
+from ..model.text import digest, duration, redact
+from ..resolve.git import Repositories
+from ..runtimes import commands, host
+from ..runtimes.pool import Runtimes
+from ..runtimes.protocol import BuildJob
+from ..runtimes.worker import Job, Worker
+from ..spec import labels
+from ..store.cache import Built, Cache
+from .compiling import compile_jobs
+from .context import scripts_digest, write_context
+from .pinning import Pinner
+from .recipes import recipe_for
+
+
+@dataclass(frozen=True)
+class Order:
+    request: Request
+    title: str
+    axes: Mapping[str, str] = field(default_factory=dict)  # for the image's labels
+    variables: Mapping[str, str | None] = field(default_factory=dict)  # that all its cells set
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    jobs: int = 2
+    pull: bool = False
+
+
+class Builder:
+    def __init__(
+        self,
+        project: Project,
+        runtimes: Runtimes,
+        cache: Cache,
+        network: Network,
+        options: BuildOptions,
+        progress: Progress,
+    ) -> None:
+        self._project, self._runtimes, self._cache = project, runtimes, cache
+        self._network, self._options, self._progress = network, options, progress
+        self._repositories = Repositories(cache.path / "git")
+        self._pinner = Pinner(
+            project,
+            lambda runtime, name: runtimes[runtime].base(name, options.pull),
+            self._repositories,
+            network,
+        )
+        self._compiling_at_once = 1
+        self._turn = contextlib.ExitStack()
+        self._turn_lock, self._has_turn = threading.Lock(), False
+
+    def _pin_key(self, request: Request) -> str:
+        project = self._project
+        shared = [
+            project.requirements,
+            [w.name for w in project.wheels],
+            project.sources,
+            astuple(project.mirrors),
+            project.python,
+        ]
+        return digest([str(project.folder), shared, astuple(request)], 24)
+
+    def was_built(self, order: Order) -> bool:
+        pin = self._cache.pinned(self._pin_key(order.request))
+        return bool(pin and pin.environment)
+
+    def _take_turn(self) -> None:
+        """Only when there is work, so that a build with nothing to do waits for nobody."""
+        with self._turn_lock:
+            if not self._has_turn:
+                self._turn.enter_context(host.building_turn(self._progress))
+                self._has_turn = True
+
+    def _alone(self, recipe: Recipe) -> BaseFileLock:
+        return FileLock(self._cache.folder("locks") / recipe.key)
+
+    @retry_passing_faults
+    def _make(self, recipe: Recipe, order: Order, log: Path, wheels: Mapping[str, Path]) -> None:
+        self._take_turn()
+        context = self._cache.folder("work") / recipe.key
+        shutil.rmtree(context, ignore_errors=True)
+        try:
+            write_context(recipe, context, lambda wheel: wheels[wheel.key])
+            if recipe.source:
+                self._repositories.check_out(recipe.source, context / "source")
+            jobs = compile_jobs(host.cores(), host.memory_bytes(), self._compiling_at_once)
+            marks = {f"axis.{axis}": redact(value) for axis, value in order.axes.items()}
+            marks.update(recipe=recipe.key, base=recipe.base.reference)
+            self._runtimes[recipe.runtime].build(
+                BuildJob(recipe, context, marks, self._network, log, jobs)
+            )
+            if recipe.target == "wheel":
+                (context / "wheel").replace(self._cache.folder("wheels") / recipe.key)
+        finally:
+            shutil.rmtree(context, ignore_errors=True)
+
+    def _wheels_for(self, recipe: Recipe, order: Order, log: Path) -> dict[str, Path]:
+        """Compile whichever of them hasn't been kept from before."""
+        found = {}
+        for wheel in (wheel for step in recipe.steps.values() for wheel in step.wheels):
+            kept = self._cache.folder("wheels") / wheel.key
+            with self._alone(wheel):
+                if not any(kept.glob("*.whl")):
+                    self._make(wheel, order, log, self._wheels_for(wheel, order, log))
+            found[wheel.key] = next(kept.glob("*.whl"))
+        return found
+
+    def _fingerprint(self, environment: Environment, order: Order, log: Path) -> Fingerprint:
+        worker = Worker(self._runtimes[environment.runtime].open(environment, Device(), {}))
+        with contextlib.closing(worker):
+            worker.start(Job(variables=order.variables))
+            worker.run([])
+            outcome = worker.outcome()
+        with log.open("a", encoding="utf-8") as file:
+            file.write(outcome.log)
+        if outcome.result["status"] != "ok":
+            raise MatrixError(f"torch doesn't import: {outcome.result['reason']}")
+        seen: Fingerprint = outcome.result["fingerprint"]
+        return seen
+
+    def _provide(self, order: Order, log: Path, may_build: bool) -> tuple[Environment, bool]:
+        """The checked environment, and whether any work was needed."""
+        pinned = self._pinner.pin(order.request)
+        recipe = recipe_for(pinned, self._project, scripts_digest())
+        runtime = self._runtimes[recipe.runtime]
+        environment, checked = runtime.environment(recipe), digest([recipe.key, order.variables])
+        with self._alone(recipe):
+            missing = not runtime.has(environment)
+            if missing and not may_build and recipe.target != "as-is":
+                raise MatrixError("not built yet; run `matrix build`")
+            seen = None if missing else self._cache.recall("checked", checked)
+            worked = seen is None
+            if worked:
+                self._take_turn()
+                log.write_text(f"{order.title}\n", encoding="utf-8")
+            if missing:
+                self._progress.say(f"building {order.title}")
+                self._make(recipe, order, log, self._wheels_for(recipe, order, log))
+            seen = seen or self._fingerprint(environment, order, log)
+            if problem := labels.mismatch(order.request, pinned.resolved, seen):
+                raise MatrixError(problem)
+            self._cache.remember("checked", checked, seen)
+        resolved = {**pinned.resolved, **labels.pinned_by_observation(order.request, seen)}
+        notes = (*pinned.notes, *labels.caveats(order.request, seen))
+        return replace(environment, resolved=resolved, notes=notes), worked
+
+    def _build(self, order: Order) -> Built:
+        key, started = self._pin_key(order.request), time.monotonic()
+        log = self._cache.folder("logs") / f"{key}.log"
+        log.touch()
+        try:
+            environment, worked = self._provide(order, log, may_build=True)
+        except MatrixError as error:
+            with log.open("a", encoding="utf-8") as file:
+                file.write(f"\nfailed: {error}\n")
+            built = Built(reason=redact(str(error)), log=str(log))
+            indented = str(built.reason).replace("\n", "\n    ")
+            self._progress.say(f"FAILED   {order.title}\n    {indented}\n    log: {log}")
+        else:
+            built = Built(environment, log=str(log))
+            state = "built " if worked else "cached"
+            took = f" ({duration(time.monotonic() - started)})" if worked else ""
+            self._progress.say(f"{state}   {order.title}{took}")
+        self._cache.pin(key, built)
+        return built
+
+    def build(self, orders: Sequence[Order]) -> dict[Request, Built]:
+        jobs = self._options.jobs
+        self._compiling_at_once = max(1, min(jobs, sum(o.request.compiles for o in orders)))
+        built: dict[Request, Built] = {}
+        started = time.monotonic()
+        self._progress.show("building", 0, len(orders))
+        with self._turn, ThreadPoolExecutor(jobs) as pool:
+            futures = {pool.submit(self._build, order): order for order in orders}
+            try:
+                for done, future in enumerate(as_completed(futures), 1):
+                    built[futures[future].request] = future.result()
+                    left = (time.monotonic() - started) / done * (len(orders) - done)
+                    self._progress.show("building", done, len(orders), left)
+            except BaseException:
+                commands.stop_all()
+                pool.shutdown(wait=False, cancel_futures=True)
+                raise
+        self._has_turn = False
+        return built
+
+    def _find(self, order: Order) -> Built:
+        key = self._pin_key(order.request)
+        pin = self._cache.pinned(key)
+        try:
+            if (
+                pin
+                and pin.environment
+                and self._runtimes[order.request.runtime].has(pin.environment)
+            ):
+                return pin
+            # The user's own interpreter may have been mended since its check failed.
+            if pin and pin.reason and order.request.install != "preinstalled":
+                return pin
+            log = self._cache.folder("logs") / f"{key}.log"
+            return Built(self._provide(order, log, may_build=False)[0])
+        except MatrixError as error:
+            return pin if pin and pin.reason else Built(reason=redact(str(error)))
+
+    def find(self, orders: Sequence[Order]) -> dict[Request, Built]:
+        """What `build` pinned. What it never saw is looked up, but not built."""
+        with self._turn:
+            found = {order.request: self._find(order) for order in orders}
+        self._has_turn = False
+        return found

@@ -1,0 +1,102 @@
+"""How to compile a commit: its command, its tools and its variables. Pure."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import tomli
+
+from ..model.device import Gpu
+from ..model.errors import MatrixError
+from ..resolve.sources import Source
+from ..spec import tables
+from ..spec.arch import Target, dotted, runs_on
+from ..spec.compat import ARCH_LIST
+from ..spec.values import numbers
+
+_BYTES_A_JOB = 4 << 30  # nvcc on torch's larger kernels
+_COMMON_ARCHS = (70, 75, 80, 86, 90, 100, 120)
+_OFFICIAL = {"BUILD_TEST": "0", "TORCH_NVCC_FLAGS": "-Xfatbin -compress-all"}
+_MAGMA_ARCHIVE = "magma-cuda{cuda}-2.6.1-1.tar.bz2"
+
+
+def compile_jobs(cores: int, memory_bytes: int, builds_at_once: int) -> int:
+    return max(1, min(cores, memory_bytes // _BYTES_A_JOB) // builds_at_once)
+
+
+def default_arch_list(gpu: Gpu | None, cuda: str | None, torch: str | None) -> str:
+    """The official wheel's code for this GPU. Left unset, torch would look for a GPU to ask."""
+    release = tables.release_of(torch or "")
+    archs = (release.arch if release else ()) or _COMMON_ARCHS
+    if torch and numbers(torch) < (2, 7):  # older releases refuse two-digit majors
+        archs = tuple(arch for arch in archs if arch < 100)
+    usable = [a for a in archs if not cuda or cuda in (tables.toolkits_for_arch(a) or (cuda,))]
+    if gpu is None:
+        return ";".join(map(dotted, usable))
+    own = gpu.capability[0] * 10 + gpu.capability[1]
+    return dotted(max((arch for arch in usable if runs_on([Target(arch)], own)), default=own))
+
+
+def _build_system(source: Source) -> Mapping[str, Any]:
+    try:
+        table: Mapping[str, Any] = tomli.loads(source.pyproject).get("build-system", {})
+    except tomli.TOMLDecodeError as error:
+        raise MatrixError(f"{source.name}'s pyproject.toml is not valid: {error}") from None
+    return table
+
+
+def _tool_limits(version: tuple[int, ...]) -> list[str]:
+    """Newer tools refuse older trees."""
+    limits = ["cmake<4"] if version < (2, 8) else []
+    limits += ["numpy<2"] if version < (2, 3) else []
+    if version < (2, 14):
+        limits.append("setuptools<80" if version < (2, 10) else "setuptools<82")
+    return limits
+
+
+def _torch_step(source: Source, magma_mirror: str) -> dict[str, Any]:
+    system = _build_system(source)
+    uses_setup_py = system.get("build-backend", "setuptools").startswith("setuptools")
+    lines = (line.partition("#")[0].strip() for line in source.requirements.splitlines())
+    tools = [*system.get("requires", ()), *(line for line in lines if re.match(r"\w", line))]
+    variables = dict(_OFFICIAL)
+    if source.release:  # so that packages which pin the release accept this build
+        variables.update(PYTORCH_BUILD_VERSION=source.release, PYTORCH_BUILD_NUMBER="1")
+    return {
+        "command": ["python", "setup.py", "bdist_wheel"]
+        if uses_setup_py
+        else ["python", "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check"],
+        "tools": [
+            *tools,
+            "cmake",
+            "ninja",
+            *(["setuptools", "wheel"] if uses_setup_py else ["build"]),
+        ],
+        "optional_tools": [["mkl-static", "mkl-include"]] if "MKL" in source.finds else [],
+        "constraints": _tool_limits(numbers(source.version)) if source.version else [],
+        "magma": f"{magma_mirror.rstrip('/')}/{_MAGMA_ARCHIVE}"
+        if "MAGMA" in source.finds
+        else None,
+        "variables": variables,
+    }
+
+
+def _package_step(source: Source) -> dict[str, Any]:
+    # Never isolated: an extension must be compiled against the cell's own torch.
+    return {
+        "command": ["uv", "build", "--wheel", "--no-build-isolation", "--python", "python"],
+        "tools": list(_build_system(source).get("requires", ("setuptools", "wheel"))),
+        "optional_tools": [["ninja"]],
+        "constraints": [],
+        "variables": {},
+    }
+
+
+def compile_step(
+    source: Source, flags: Mapping[str, str], cuda: str | None, arch_list: str, magma_mirror: str
+) -> dict[str, Any]:
+    """The inputs of compile.py. `cuda` is None where the environment's toolkit decides."""
+    step = _torch_step(source, magma_mirror) if source.name == "torch" else _package_step(source)
+    defaults = {} if cuda == "cpu" else {ARCH_LIST: arch_list}
+    variables = {**step["variables"], **defaults, **flags}
+    return {**step, "name": source.name, "cuda": cuda, "variables": variables}

@@ -1,0 +1,234 @@
+"""A request as typed -> exact versions, commits, files and bases."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from ..model.axes import BUNDLED, DEFAULT
+from ..model.cell import Request
+from ..model.errors import MatrixError
+from ..model.network import Network
+from ..model.project import Project
+from ..model.recipe import Attachment, Base
+from ..resolve import local, registry, versions
+from ..resolve.git import Repositories
+from ..resolve.index import Indexes
+from ..resolve.sources import Source, idle_flags, pin_source
+from ..spec import images, tables
+from ..spec.expected import expect
+from ..spec.values import cuda_version, is_nvcr, is_path, is_url, is_wheel, numbers
+
+
+@dataclass(frozen=True)
+class Package:
+    """One thing to install: by a requirement, or from an attached file."""
+
+    version: str
+    requirement: str | None = None
+    file: Attachment | None = None
+    index: str | None = None
+
+
+@dataclass(frozen=True)
+class Pinned:
+    request: Request
+    base: Base
+    compile_base: Base
+    torch: Package | Source | None
+    cuda: str | None  # the wheel's variant or the toolkit, where it is known
+    toolkit: str | None  # the version of the nvcc that compiles, where it is known
+    cuda_home: Path | None
+    cudnn: str | tuple[Attachment, ...] | None
+    pip: Mapping[str, Package]
+    sources: tuple[Source, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def torch_version(self) -> str | None:
+        return self.torch.version if self.torch else None
+
+    @property
+    def resolved(self) -> dict[str, str]:
+        base = self.base
+        found = {
+            "torch": self.torch.commit.sha
+            if isinstance(self.torch, Source)
+            else self.torch_version,
+            "cuda": self.cuda if self.request.torch else None,
+            "cudnn": self.cudnn if isinstance(self.cudnn, str) else None,
+            "base": self.request.base
+            and f"{base.reference.partition('@')[0]}@{base.digest or base.id}",
+            **{f"pip.{name}": package.version for name, package in self.pip.items()},
+            **{f"source.{source.name}": source.commit.sha for source in self.sources},
+        }
+        return {axis: value for axis, value in found.items() if value}
+
+
+class Pinner:
+    def __init__(
+        self,
+        project: Project,
+        find_base: Callable[[str, str], Base],
+        repositories: Repositories,
+        network: Network,
+    ) -> None:
+        """`find_base` takes a runtime's name, and an image or a Python."""
+        self._project, self._find_base, self._repositories = project, find_base, repositories
+        self._network, self._indexes = network, Indexes(network)
+
+    @cached_property
+    def _toolkits(self) -> dict[str, Path]:
+        return local.toolkits()
+
+    @cached_property
+    def _newest_nvcr(self) -> str:
+        repository = images.mirrored(images.NVCR_REPOSITORY, self._project.mirrors.registry)
+        return registry.newest_monthly_release(repository, self._network)
+
+    def _wheel(self, name: str, value: str) -> Package:
+        try:
+            version = str(parse_wheel_filename(unquote(urlsplit(value).path).split("/")[-1])[1])
+        except InvalidWheelFilename as error:
+            raise MatrixError(f"{error}; keep the name that the wheel was built with") from None
+        if is_url(value):
+            return Package(version, requirement=f"{name} @ {value}")
+        return Package(version, file=local.wheel_file(self._project.path(value)))
+
+    def _source(self, name: str, value: str) -> Source:
+        return pin_source(name, value, self._project, self._repositories)
+
+    def _torch(
+        self, request: Request, python: str | None
+    ) -> tuple[Package | Source | None, str | None]:
+        """torch, and the CUDA version that goes with it where that is known."""
+        if request.torch is None:
+            return None, expect(request).cuda
+        if request.install == "source":
+            source = self._source("torch", request.torch)
+            return source, expect(request, source.version).cuda
+        if is_wheel(request.torch):
+            wheel = self._wheel("torch", request.torch)
+            tag = wheel.version.partition("+")[2]
+            built_for = cuda_version(tag) if tag == "cpu" or tag.startswith("cu") else None
+            return wheel, expect(request).cuda or built_for
+        found = versions.torch_wheel(request, python, self._indexes, self._project.mirrors.torch)
+        return Package(found.version, found.requirement, index=found.index), found.cuda
+
+    def _image(self, request: Request, cuda: str | None, compiling: bool) -> Base:
+        reference, mirror = str(request.base), self._project.mirrors.registry
+        if reference == "cuda":
+            exact = request.cuda if len(numbers(request.cuda)) == 3 else cuda
+            derived = images.cuda_image(exact or tables.newest_release().default, compiling)
+            reference = images.mirrored(derived, mirror)
+        elif reference.startswith("nvcr:"):
+            reference = images.mirrored(images.nvcr_image(reference.removeprefix("nvcr:")), mirror)
+        return self._find_base("docker", reference)
+
+    def _interpreter(self, request: Request) -> Base:
+        python = self._project.python if request.python == DEFAULT else request.python
+        reference = str(self._project.path(python)) if is_path(python) else python
+        base = self._find_base("venv", reference)
+        shares_packages = request.install == "preinstalled"
+        return base if shares_packages else replace(base, id=str(base.digest))
+
+    def _host_toolkit(self, request: Request, cuda: str | None) -> tuple[str | None, str | None]:
+        """The cell's CUDA version, and that of the toolkit here that compiles for it."""
+        if request.cuda != DEFAULT and cuda != "cpu" and cuda not in self._toolkits:
+            raise MatrixError(
+                f"no CUDA {cuda} toolkit is here (found: {', '.join(self._toolkits) or 'none'}); "
+                "install it, point CUDA_HOME at it, or use runtime: docker"
+            )
+        if cuda is None and request.install == "source":
+            cuda = next(iter(self._toolkits), None) if self._project.for_gpu else "cpu"
+            if cuda is None:
+                raise MatrixError(
+                    "compiling torch for a GPU needs nvcc; set CUDA_HOME, or use Docker"
+                )
+        # Any minor version of the toolkit will do for an extension to a wheel.
+        return cuda, cuda if cuda in self._toolkits else next(iter(self._toolkits), None)
+
+    def _cudnn(
+        self, request: Request, torch: str | None, cuda: str | None
+    ) -> str | tuple[Attachment, ...] | None:
+        if is_path(request.cudnn):
+            return local.cudnn_folder(self._project.path(request.cudnn))
+        if request.cudnn != BUNDLED:
+            if cuda == "cpu":
+                raise MatrixError("a CPU-only torch has no cuDNN to swap; name a cuda version")
+            return versions.cudnn_version(request.cudnn, cuda, self._indexes)
+        turned_off = dict(request.build).get("USE_CUDNN", "1").upper() in (
+            "0",
+            "OFF",
+            "FALSE",
+            "NO",
+        )
+        if (
+            request.install != "source"
+            or cuda in (None, "cpu")
+            or is_nvcr(request.base)
+            or turned_off
+        ):
+            return None
+        # A source build gets the cuDNN of the wheel that it stands beside.
+        official = expect(replace(request, cuda=str(cuda)), torch).bundled_cudnn
+        span = tables.published_cudnn(str(cuda))
+        if not span:
+            raise MatrixError(f"no cuDNN package exists for CUDA {cuda}; give a folder as `cudnn`")
+        major = "8" if torch and numbers(torch) < (2, 4) and "8" in span else "9"
+        return versions.cudnn_version(
+            official if official and official in span else major, cuda, self._indexes
+        )
+
+    def _package(self, name: str, value: str, python: str | None) -> Package:
+        if is_wheel(value):
+            return self._wheel(name, value)
+        version = versions.package_version(name, value, python, self._indexes)
+        return Package(version, f"{name}=={version}")
+
+    def pin(self, request: Request) -> Pinned:
+        if request.base == "nvcr:latest":
+            request = replace(request, base=f"nvcr:{self._newest_nvcr}")
+        interpreter = self._interpreter(request) if request.runtime == "venv" else None
+        python = (
+            interpreter.python
+            if interpreter
+            else request.python
+            if numbers(request.python)
+            else None
+        )
+        if request.base == "cuda" and request.python == DEFAULT:
+            python = self._project.python
+        torch, cuda = self._torch(request, python)
+        toolkit = cuda_home = None
+        if interpreter:
+            base = compile_base = interpreter
+            if request.compiles:
+                cuda, toolkit = self._host_toolkit(request, cuda)
+                cuda_home = self._toolkits.get(toolkit or "")
+        else:
+            # A compiled torch needs parts of the toolkit, such as CUPTI, that only devel has.
+            base = self._image(request, cuda, compiling=request.install == "source")
+            compile_base = self._image(request, cuda, compiling=request.compiles)
+            toolkit = cuda_version(compile_base.variables.get("CUDA_VERSION", "")) or None
+            cuda = cuda or (toolkit if request.install == "source" else None)
+        sources = tuple(self._source(name, value) for name, value in request.source)
+        compiled = [torch, *sources] if isinstance(torch, Source) else list(sources)
+        return Pinned(
+            request=request,
+            base=base,
+            compile_base=compile_base,
+            torch=torch,
+            cuda=cuda,
+            toolkit=toolkit,
+            cuda_home=cuda_home,
+            cudnn=self._cudnn(request, torch.version if torch else None, cuda),
+            pip={name: self._package(name, value, python) for name, value in request.pip},
+            sources=sources,
+            notes=tuple(
+                idle_flags(compiled, [name for name, _ in request.build], self._repositories)
+            ),
+        )

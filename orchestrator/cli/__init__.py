@@ -1,0 +1,61 @@
+"""The `matrix` command: one file for each subcommand, which parses, calls and prints.
+
+Subcommands import their workflows when they run, so that `--help` is instant.
+"""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from ..model.errors import Exit, MatrixError
+from ..model.text import redact
+from . import bench, build, doctor, import_, init, plan, report
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(init.init)
+app.command()(doctor.doctor)
+app.command()(plan.plan)
+app.command()(build.build)
+app.command("bench", help="Measure the cells that are built, and report.")(
+    bench.command(builds=False)
+)
+app.command("run", help="Build, measure and report.")(bench.command(builds=True))
+app.command()(report.report)
+app.command("import")(import_.import_)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"torch-matrix {version('torch-matrix')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _matrix(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """PyTorch got slower between two environments. Find the change that did it."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", lambda **_: None)(errors="replace")
+    try:
+        app(prog_name="matrix")
+    except MatrixError as error:
+        print(f"error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(
+            f"error: {where}{error.strerror or error}. What was measured is kept.", file=sys.stderr
+        )
+        sys.exit(Exit.INCOMPLETE)

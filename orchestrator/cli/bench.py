@@ -1,0 +1,79 @@
+import inspect
+from collections.abc import Callable
+from typing import Annotated
+
+from typer import Option
+
+from . import options as o
+
+
+def command(builds: bool) -> Callable[..., None]:
+    """`run` is `bench` with a build first."""
+
+    def measure(
+        file: o.File = o.DEFAULT_FILE,
+        results: o.ResultsFolder = None,
+        only: o.Only = None,
+        benchmark: o.Benchmark = None,
+        device: o.DeviceName = None,
+        runtime: o.Runtime = None,
+        rounds: Annotated[
+            int | None,
+            Option(min=1, metavar="N", help="Exactly this many rounds.  [default: until settled]"),
+        ] = None,
+        max_rounds: Annotated[
+            int | None, Option(min=3, metavar="N", help="At most this many.  [default: 15]")
+        ] = None,
+        budget: Annotated[
+            str | None,
+            Option(metavar="TIME", help="Stop measuring after about this long, such as 10m."),
+        ] = None,
+        resume: Annotated[
+            bool, Option("--resume", help="Go on with the latest run, with its options.")
+        ] = False,
+        threshold: o.Threshold = None,
+        seed: Annotated[int | None, Option(metavar="N", help="For the order of cells.")] = None,
+        pin: Annotated[
+            bool | None, Option("--pin/--no-pin", help="Pin benchmarks to cores.")
+        ] = None,
+        overlap: Annotated[
+            bool | None,
+            Option("--overlap/--no-overlap", help="Start the next processes on spare cores."),
+        ] = None,
+        spread: Annotated[
+            int | None, Option(min=1, metavar="N", help="Share rounds between N like GPUs.")
+        ] = None,
+        jobs: o.Jobs = 2,
+        pull: o.Pull = False,
+        rows: o.Rows = None,
+        cols: o.Cols = None,
+        check: o.Check = False,
+        strict: o.Strict = False,
+        output: o.OutputFormat = o.Format.text,
+    ) -> None:
+        from ..build.builder import BuildOptions
+        from ..report.assemble import make_report
+        from ..spec.units import parse_duration, parse_percentage
+        from ..workflows.measuring import Wishes
+        from ..workflows.planning import Selection
+        from ..workflows.running import run_matrix
+        from .console import print_report_and_exit, progress_on_stderr
+
+        selection = Selection(
+            file, results, only or (), benchmark or (), device, runtime and runtime.value
+        )
+        seconds = o.converted("--budget", budget, parse_duration)
+        fraction = o.converted("--threshold", threshold, parse_percentage)
+        wishes = Wishes(rounds, max_rounds, seconds, fraction, seed, pin, overlap, spread)
+        with progress_on_stderr() as progress:
+            run = run_matrix(
+                selection, wishes, BuildOptions(jobs, pull) if builds else None, resume, progress
+            )
+        report = make_report(run, selection.results_folder / run.header.id, rows or (), cols or ())
+        print_report_and_exit(report, output, check, strict)
+
+    if not builds:
+        whole = inspect.signature(measure)
+        kept = [p for p in whole.parameters.values() if p.name not in ("jobs", "pull")]
+        vars(measure)["__signature__"] = whole.replace(parameters=kept)
+    return measure

@@ -1,0 +1,38 @@
+import typer
+
+from ..model.errors import Exit
+from . import options as o
+
+
+def build(
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    only: o.Only = None,
+    benchmark: o.Benchmark = None,
+    device: o.DeviceName = None,
+    runtime: o.Runtime = None,
+    jobs: o.Jobs = 2,
+    pull: o.Pull = False,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Make the environments, and pin moving versions for `bench`."""
+    from dataclasses import replace
+
+    from ..build.builder import BuildOptions
+    from ..report.listing import build_listing
+    from ..workflows.building import announce, build_cells
+    from ..workflows.planning import Machine, Selection, make_plan
+    from .console import print_listing, progress_on_stderr
+
+    machine = Machine()
+    plan = make_plan(
+        Selection(file, results, only or (), benchmark or (), device, runtime and runtime.value),
+        machine,
+    )
+    with progress_on_stderr() as progress:
+        announce(plan, progress)
+        cells = build_cells(plan, machine, BuildOptions(jobs, pull), progress)
+    print_listing(
+        build_listing([replace(c, status="ok") if c.environment else c for c in cells]), output
+    )
+    raise typer.Exit(Exit.DONE if any(cell.environment for cell in cells) else Exit.INCOMPLETE)

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from . import options as o
+
+
+def plan(
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    only: o.Only = None,
+    benchmark: o.Benchmark = None,
+    device: o.DeviceName = None,
+    runtime: o.Runtime = None,
+    write: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write each environment's Dockerfile and inputs here."),
+    ] = None,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """List the cells, environments, skips and cost."""
+    from ..model.benchmark import benchmark_names
+    from ..report.listing import plan_listing
+    from ..runtimes import host
+    from ..spec.cost import estimate
+    from ..workflows.planning import Machine, Selection, make_plan
+    from .console import print_listing
+
+    machine = Machine()
+    made = make_plan(
+        Selection(file, results, only or (), benchmark or (), device, runtime and runtime.value),
+        machine,
+    )
+    requests = dict.fromkeys(c.request for c in made.cells if c.request and c.status == "planned")
+    warnings = list(made.warnings)
+    if write or any(request.build for request in requests):
+        from ..workflows import preview
+
+        warnings += preview.flag_warnings(made, machine)
+        warnings += preview.write_contexts(made, machine, write) if write else []
+    names, cost = benchmark_names(made.benchmarks.tasks), estimate(requests, host.cores())
+    print_listing(plan_listing(made.cells, names, cost, made.choices, warnings), output)

@@ -1,0 +1,1 @@
+"""Rounds, and when to stop."""

@@ -1,0 +1,132 @@
+"""A cell -> the worker's job, and the worker's outcome -> a stored process. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from ..model.benchmark import SECONDS_IN, Task
+from ..model.cell import Cell
+from ..model.device import Device
+from ..model.run import Options, Output, Process, Result
+from ..runtimes.worker import Job
+from ..spec import labels
+from ..spec.values import settings_of, variables_of
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
+_RESULT_FIELDS = {field.name for field in fields(Result)}
+_MOST_WAITING = 4
+
+
+@dataclass(frozen=True)
+class Files:
+    """The user's files, packed once so that an edit in mid-run changes nothing."""
+
+    archive: bytes | None = None
+    folder: str = "."
+    import_paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How the machine's cores are used. The same for every cell, or pinning would be an axis."""
+
+    cores: Mapping[str, int | None]  # by task; None is all of them
+    width: int
+    waiting: int  # processes that may be starting up while one is timed
+
+
+def _most_threads(cells: Sequence[Cell]) -> int:
+    asked = [settings_of(cell.axes).get("threads") for cell in cells]
+    asked += [variables_of(cell.axes).get(name) for cell in cells for name in _THREAD_VARIABLES]
+    return max((int(count) for count in asked if count and count.isdigit()), default=1)
+
+
+def place(
+    tasks: Sequence[Task], cells: Sequence[Cell], options: Options, machine_cores: int
+) -> Placement:
+    threads = _most_threads(cells)
+
+    def cores_for(task: Task) -> int | None:
+        # A user's CPU benchmark is presumably about its threads, so it keeps them.
+        if not options.pin or not (task.cores or task.builtin or options.device != "cpu"):
+            return None
+        return max(task.cores or task.gpus, threads)
+
+    cores = {task.name: cores_for(task) for task in tasks}
+    width = max(filter(None, cores.values()), default=1)
+    # One core is left for this process and the engine.
+    spare = (machine_cores - 1) // options.spread - width
+    overlap = options.overlap and None not in cores.values()
+    return Placement(cores, width, max(0, min(_MOST_WAITING, spare)) if overlap else 0)
+
+
+def job_for(
+    cell: Cell,
+    tasks: Sequence[Task],
+    files: Files,
+    placement: Placement,
+    device: Device,
+    lanes: Sequence[Device],
+) -> Job:
+    def lane(device: Device) -> int:
+        return device.gpus[0].index if device.gpus else 0
+
+    assert cell.request
+    packages = [name for name, _ in (*cell.request.source, *cell.request.pip)]
+    return Job(
+        device=device.kind,
+        gpus=[gpu.uuid for gpu in device.gpus],
+        tasks=[
+            {
+                **asdict(task),
+                "cores": placement.cores[task.name],
+                "scale": SECONDS_IN.get(task.unit, 1),
+            }
+            for task in tasks
+        ],
+        settings=settings_of(cell.axes),
+        variables=variables_of(cell.axes),
+        folder=files.folder,
+        import_paths=files.import_paths,
+        compiled=["torch", *map(canonicalize_name, packages)],
+        lane=lane(device),
+        lanes=list(map(lane, lanes)),
+        width=placement.width,
+        early_start=placement.waiting > 0,
+    )
+
+
+def _result(raw: Mapping[str, Any], digest: str) -> Result:
+    known = {name: value for name, value in raw.items() if name in _RESULT_FIELDS}
+    output = raw.get("output")
+    known.update(
+        samples=tuple(raw.get("samples", ())),
+        output=output and Output(output["dtype"], tuple(output["values"])),
+    )
+    return Result(**known, digest=digest)
+
+
+def blank_process(cell: Cell, round_id: str, device: Device) -> Process:
+    resolved = cell.environment.resolved if cell.environment else {}
+    return Process(cell.id, round_id, cell.axes, {}, resolved=resolved, device=device.name)
+
+
+def filled(blank: Process, cell: Cell, tasks: Sequence[Task], raw: Mapping[str, Any]) -> Process:
+    assert cell.request
+    digests = {name: task.digest for task in tasks for name in task.reports}
+    process = replace(
+        blank,
+        results={name: _result(result, digests[name]) for name, result in raw["results"].items()},
+        status=raw["status"],
+        reason=raw.get("reason"),
+        startup=raw["startup"],
+        spoiled=tuple(raw["spoiled"]),
+        gpu_mhz=tuple(raw["gpu_mhz"]),
+        gpu_celsius=raw["gpu_celsius"],
+    )
+    problem = process.status == "ok" and labels.mismatch(
+        cell.request, blank.resolved, raw["fingerprint"]
+    )
+    return replace(process, status="failed", reason=problem) if problem else process

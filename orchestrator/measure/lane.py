@@ -1,0 +1,144 @@
+"""Runs whole rounds on one device, with the next processes starting up meanwhile."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from ..model.benchmark import Task
+from ..model.cell import Cell
+from ..model.device import Device
+from ..model.errors import MatrixError
+from ..runtimes.protocol import Sandbox
+from ..runtimes.worker import Job, Worker
+from .jobs import blank_process, filled
+from .schedule import Round, Schedule
+
+
+@dataclass(frozen=True)
+class Launcher:
+    open: Callable[[Cell, Device], Sandbox]
+    job: Callable[[Cell, Device], Job]
+    archive: bytes | None
+    waiting: int
+
+
+class Lane:
+    def __init__(self, device: Device, schedule: Schedule, launcher: Launcher) -> None:
+        self._device, self._schedule, self._launcher = device, schedule, launcher
+        self._pool = ThreadPoolExecutor(2 * launcher.waiting + 2)
+        self._drafts: deque[Round] = deque()
+        self._starting: dict[tuple[str, str], Future[Worker]] = {}
+        self._alive: set[Worker] = set()
+        self._closed, self._lock = False, threading.Lock()
+
+    def _start(self, cell: Cell) -> Worker:
+        worker = Worker(self._launcher.open(cell, self._device))
+        with self._lock:
+            self._alive.add(worker)
+        try:
+            if self._closed:
+                raise MatrixError("interrupted")
+            worker.start(self._launcher.job(cell, self._device), self._launcher.archive)
+        except BaseException:
+            self._end(worker)
+            raise
+        return worker
+
+    def _end(self, worker: Worker) -> None:
+        worker.close()
+        with self._lock:
+            self._alive.discard(worker)
+
+    def _upcoming(self, current: Round, position: int) -> Iterator[tuple[Round, Cell]]:
+        yield from ((current, cell) for cell in current.order[position:])
+        if self._schedule.has_room():
+            if not self._drafts and (draft := self._schedule.draft_round()):
+                self._drafts.append(draft)
+            yield from ((draft, cell) for draft in self._drafts for cell in draft.order)
+
+    def _start_ahead(self, current: Round, position: int) -> None:
+        upcoming = self._upcoming(current, position)
+        for _, (round_, cell) in zip(range(self._launcher.waiting + 1), upcoming, strict=False):
+            if (round_.id, cell.id) not in self._starting:
+                self._starting[round_.id, cell.id] = self._pool.submit(self._start, cell)
+
+    def _time(
+        self, started: Future[Worker], cell: Cell, round_id: str, tasks: Sequence[Task]
+    ) -> None:
+        blank = blank_process(cell, round_id, self._device)
+
+        def on_signal(signal: str) -> None:
+            waiting = "waiting for another matrix command"
+            self._schedule.show(
+                cell, signal.removeprefix("timing ") if signal != "waiting" else waiting
+            )
+
+        try:
+            on_signal("starting")
+            worker = started.result()
+            began = time.monotonic()
+            worker.run([task.name for task in tasks], on_signal)
+            seconds = time.monotonic() - began
+            outcome = worker.outcome()
+        except MatrixError as error:
+            if not self._closed:
+                self._schedule.record(replace(blank, status="failed", reason=str(error)), None, "")
+            return
+        process = replace(filled(blank, cell, tasks, outcome.result), seconds=seconds)
+        self._schedule.record(process, outcome.result["fingerprint"], outcome.log)
+
+    def _dismiss(self, started: Future[Worker]) -> None:
+        with contextlib.suppress(MatrixError):
+            self._end(started.result())
+
+    def _run_round(self, current: Round, wanted: Sequence[Task]) -> bool:
+        for position, cell in enumerate(current.order):
+            if not self._schedule.may_go_on():
+                return False
+            self._start_ahead(current, position)
+            started = self._starting.pop((current.id, cell.id))
+            if tasks := self._schedule.tasks_for(cell, wanted):
+                self._time(started, cell, current.id, tasks)
+            dismissed = self._pool.submit(self._dismiss, started)
+            if not self._launcher.waiting:  # no core is spare for it to linger on
+                dismissed.result()
+        return not self._closed
+
+    def run(self) -> None:
+        try:
+            while wanted := self._schedule.begin_round():
+                current = self._drafts.popleft() if self._drafts else self._schedule.draft_round()
+                began = time.monotonic()
+                if not current or not self._run_round(current, wanted):
+                    break
+                self._schedule.end_round(current.id, time.monotonic() - began, wanted)
+        finally:
+            self.close()
+            self._pool.shutdown()
+
+    def close(self) -> None:
+        """End every worker at once. Safe from another thread."""
+        with self._lock:
+            self._closed = True
+            closing = [threading.Thread(target=worker.close) for worker in self._alive]
+        for thread in closing:
+            thread.start()
+        for thread in closing:
+            thread.join()
+
+
+def run_lanes(devices: Sequence[Device], schedule: Schedule, launcher: Launcher) -> None:
+    lanes = [Lane(device, schedule, launcher) for device in devices]
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        try:
+            for future in [pool.submit(lane.run) for lane in lanes]:
+                future.result()
+        except BaseException:
+            schedule.stop("interrupted")
+            for lane in lanes:
+                lane.close()
+            raise

@@ -1,0 +1,59 @@
+"""Cells, and the environments that they ask for and get."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from .axes import BUNDLED, DEFAULT
+from .text import digest, redact
+
+Status = Literal["planned", "ok", "skipped", "failed"]
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The environment that a cell needs, as typed. Equal requests share one."""
+
+    runtime: str
+    install: str = "wheel"
+    torch: str | None = "latest"
+    cuda: str = DEFAULT
+    cudnn: str = BUNDLED
+    base: str | None = None
+    python: str = DEFAULT
+    build: Pairs = ()
+    pip: Pairs = ()
+    source: Pairs = ()
+
+    @property
+    def compiles(self) -> bool:
+        return self.install == "source" or bool(self.source)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A built image or venv, or an interpreter taken as it is."""
+
+    runtime: str
+    name: str  # the image, or the venv's folder
+    python: str
+    resolved: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cell:
+    axes: dict[str, str | None]
+    setup: str | None = None
+    status: Status = "planned"
+    reason: str | None = None
+    log: str | None = None  # of a failed build
+    nearest: dict[str, str] = field(default_factory=dict)  # the change that makes it possible
+    notes: tuple[str, ...] = ()
+    request: Request | None = None  # None for timings that were taken elsewhere
+    environment: Environment | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return digest({axis: redact(v) if v and "://" in v else v for axis, v in self.axes.items()})

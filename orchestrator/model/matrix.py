@@ -1,0 +1,81 @@
+"""matrix.yaml, checked and parsed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .errors import UsageError
+
+Place = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where each key and item stands in the file, for messages."""
+
+    file: str
+    lines: Mapping[Place, int] = field(default_factory=dict)
+
+    def where(self, place: Place) -> str:
+        while place and place not in self.lines:
+            place = place[:-1]
+        return f"{self.file}:{self.lines.get(place, 1)}"
+
+    def error(self, place: Place, message: str) -> UsageError:
+        return UsageError(f"{self.where(place)}: {message}")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One item of `benchmarks`: built-ins by pattern, a file of functions, or a script."""
+
+    builtin: str | None = None
+    file: str | None = None
+    command: str | None = None
+    name: str | None = None
+    params: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    metric: str | None = None
+    unit: str = "s"
+    better: str = "lower"
+    cores: int | None = None
+    gpus: int = 1
+    timeout: float = 300.0
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    registry: str | None = None
+    torch: str = "https://download.pytorch.org/whl"
+    magma: str = "https://ossci-linux.s3.us-east-1.amazonaws.com"
+
+
+@dataclass(frozen=True)
+class Matrix:
+    origin: Origin
+    runtime: str
+    device: str
+    threshold: float
+    check: tuple[str, ...]
+    pin: bool
+    axes: Mapping[str, tuple[str, ...]]
+    setups: Mapping[str, Mapping[str, str]]
+    exclude: tuple[Mapping[str, tuple[str, ...]], ...]
+    include: tuple[Mapping[str, str], ...]
+    requirements: tuple[str, ...]
+    requirements_file: str | None
+    files: tuple[str, ...]
+    data: Mapping[str, str]
+    sources: Mapping[str, str]  # package name -> repository
+    mirrors: Mirrors
+    entries: tuple[Entry, ...]
+
+    def mentions(self) -> list[tuple[Place, str, str]]:
+        """Every place that gives an axis a value: (place, axis, value)."""
+        found: list[tuple[Place, str, str]] = []
+        for axis, values in self.axes.items():
+            found += [(("axes", axis, i), axis, value) for i, value in enumerate(values)]
+        for name, setup in self.setups.items():
+            found += [(("setups", name, axis), axis, value) for axis, value in setup.items()]
+        for i, extra in enumerate(self.include):
+            found += [(("include", i, axis), axis, value) for axis, value in extra.items()]
+        return found

@@ -1,0 +1,25 @@
+"""What all of a matrix's environments share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .device import Gpu
+from .matrix import Mirrors
+from .recipe import Attachment
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    requirements: tuple[str, ...] = ()
+    wheels: tuple[Attachment, ...] = ()  # requirements that are local files
+    sources: Mapping[str, str] = field(default_factory=dict)
+    mirrors: Mirrors = field(default_factory=Mirrors)
+    python: str = "3.11"  # for requests that name none
+    gpu: Gpu | None = None
+    for_gpu: bool = False  # builds may happen on a machine without one
+
+    def path(self, typed: str) -> Path:
+        # Not resolved: a venv's python is a link, and following it would leave the venv.
+        return (self.folder / Path(typed).expanduser()).absolute()

@@ -1,0 +1,69 @@
+"""Everything that decides what an environment or a compiled wheel contains."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from .text import digest
+
+STEPS = ("torch", "packages", "swaps")
+
+
+@dataclass(frozen=True)
+class Base:
+    """What an environment starts from: an image, or an interpreter of this machine."""
+
+    reference: str
+    id: str  # changes whenever its contents do
+    digest: str | None = None  # in its registry
+    python: str | None = None  # its version, where that is known before building
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A local file that a step reads."""
+
+    name: str
+    path: Path
+    digest: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    repository: str
+    sha: str
+
+
+@dataclass(frozen=True)
+class Step:
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    attachments: tuple[Attachment, ...] = ()
+    wheels: tuple["Recipe", ...] = ()  # to compile first, and attach
+
+
+@dataclass(frozen=True)
+class Recipe:
+    target: Literal["as-is", "environment", "wheel"]  # the stage of the Dockerfile
+    runtime: str
+    base: Base
+    scripts: str  # a digest of the files in dockerfiles/
+    python: Mapping[str, str] = field(default_factory=dict)  # the inputs of python.sh
+    steps: Mapping[str, Step] = field(default_factory=dict)
+    library_path: str = ""
+    source: Commit | None = None
+
+    @cached_property
+    def key(self) -> str:
+        steps = {
+            name: [
+                step.inputs,
+                [(file.name, file.digest) for file in step.attachments],
+                [wheel.key for wheel in step.wheels],
+            ]
+            for name, step in self.steps.items()
+        }
+        start = [self.target, self.runtime, self.base.id, self.scripts, self.python]
+        return digest([start, steps, self.library_path, self.source and self.source.sha], 16)

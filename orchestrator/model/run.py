@@ -1,0 +1,126 @@
+"""A run: what was asked, and what each process measured. These records are the stored format."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .benchmark import Task
+from .cell import Cell, Status
+
+Fingerprint = Mapping[str, Any]
+
+METRICS = ("time", "first_call", "startup", "memory")
+STARTUP = "startup"  # the benchmark name of start-up findings, which belong to the process
+MAX_ROUNDS = 15
+FIRST_LOOK = 4  # an adaptive run judges after this round and each later one
+
+
+@dataclass(frozen=True)
+class Options:
+    rounds: int | None = None  # exact; None is adaptive
+    max_rounds: int = MAX_ROUNDS
+    budget: float | None = None
+    threshold: float = 0.03
+    check: tuple[str, ...] = ("time",)
+    seed: int = 0
+    pin: bool = True
+    overlap: bool = True
+    device: str = "cpu"
+    spread: int = 1
+    runtime: str | None = None  # of the cells that name none
+    benchmark: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+
+    @property
+    def looks(self) -> int:
+        return 1 if self.rounds else max(1, self.max_rounds - FIRST_LOOK + 1)
+
+
+@dataclass(frozen=True)
+class Header:
+    id: str
+    kind: str  # bench, import or noise
+    created: str
+    options: Options
+    axes: dict[str, tuple[str, ...]]  # each axis's values, the baseline first
+    cells: tuple[Cell, ...]
+    tasks: tuple[Task, ...]
+    source: str | None = None  # the matrix or the imported table
+
+
+@dataclass(frozen=True)
+class Output:
+    dtype: str
+    values: tuple[float | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """One benchmark in one process. Times are seconds, memory is bytes."""
+
+    status: Status = "ok"
+    reason: str | None = None
+    digest: str = ""
+    samples: tuple[float, ...] = ()
+    calls: int | None = None
+    first_call: float | None = None
+    host: float | None = None
+    device: float | None = None
+    memory: int | None = None
+    timed_seconds: float = 0.0
+    output: Output | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    after: str = ""  # names what the process had run before
+    profiled: bool = False
+
+
+@dataclass(frozen=True)
+class Process:
+    """One cell in one round."""
+
+    cell: str
+    round: str
+    axes: dict[str, str | None]
+    results: dict[str, Result]
+    status: Status = "ok"
+    reason: str | None = None
+    resolved: dict[str, str] = field(default_factory=dict)
+    device: str | None = None
+    fingerprint: str | None = None
+    log: str | None = None
+    seconds: float = 0.0  # that it held the device for
+    startup: dict[str, float] = field(default_factory=dict)
+    spoiled: tuple[str, ...] = ()
+    gpu_mhz: tuple[int, ...] = ()
+    gpu_celsius: int | None = None
+
+
+@dataclass(frozen=True)
+class RoundEnd:
+    round: str
+    seconds: float
+    discarded: bool = False  # spoiled, and repeated
+
+
+@dataclass(frozen=True)
+class Stop:
+    why: str  # rounds, settled, futile, limit, budget, empty or interrupted
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Run:
+    header: Header
+    processes: tuple[Process, ...] = ()
+    rounds: tuple[RoundEnd, ...] = ()
+    stops: tuple[Stop, ...] = ()  # one for each time that measuring ended
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
+    damage: tuple[str, ...] = ()  # what could not be read back
+
+    @property
+    def finished_rounds(self) -> int:
+        return sum(not end.discarded for end in self.rounds)
+
+    def counted_processes(self) -> list[Process]:
+        discarded = {end.round for end in self.rounds if end.discarded}
+        return [p for p in self.processes if p.status == "ok" and p.round not in discarded]

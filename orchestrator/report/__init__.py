@@ -1,0 +1,1 @@
+"""One report model, and one small file for each output format."""

@@ -1,0 +1,41 @@
+"""CSV: a row for each cell and benchmark, ready for a spreadsheet's own pivot."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from ..model.benchmark import benchmark_names
+from ..model.text import redact
+from .cells import Measured
+from .model import Report
+
+_FIGURES = ("first_call", "host", "device", "memory")
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run `=...` or `-O3` as a formula."""
+    if not isinstance(value, str):
+        return value
+    return redact(f"'{value}" if re.match(r"\s*[=+\-@]|[\t\r]", value) else value)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in (header, *rows))
+    return text.getvalue()
+
+
+def render(report: Report, width: int | None = None) -> str:
+    header, rows = report.run.header, []
+    for summary in report.cells:
+        for name in benchmark_names(header.tasks):
+            if summary.status == "ok" and name not in summary.benchmarks:
+                continue
+            m = summary.benchmarks.get(name) or Measured(summary.status, summary.reason)
+            figures = [m.seconds, m.spread, m.rounds, *map(m.others.get, _FIGURES)]
+            rows.append([*summary.cell.axes.values(), name, *figures, m.status, m.reason])
+    return table(
+        [*header.axes, "benchmark", "seconds", "spread", "rounds", *_FIGURES, "status", "reason"],
+        rows,
+    )

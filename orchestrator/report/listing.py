@@ -1,0 +1,140 @@
+"""What `plan`, `build` and `doctor` print: a few lines, a table, notes, and the same as data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..model.cell import Cell
+from ..model.text import counted, duration, listed
+from ..spec.cost import Cost
+from ..spec.expected import expect
+from . import csv, json, markdown, text
+from .cells import unmeasured
+from .notes import cell_notes
+from .wording import value_text
+
+_MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Listing:
+    lead: Sequence[str]
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str]
+    data: Callable[[], dict[str, Any]]
+
+    def render(self, format_name: str, width: int | None) -> str:
+        if format_name == "json":
+            return json.document(self.data())
+        if format_name == "csv":
+            return csv.table(self.header, self.rows)
+        shown, more = self.rows[:_MOST_ROWS], len(self.rows) - _MOST_ROWS
+        notes = [f"And {more} more rows; --format csv lists them all."] * (more > 0) + list(
+            self.notes
+        )
+        if format_name == "markdown":
+            parts = [
+                markdown.bullets(self.lead),
+                markdown.table(self.header, shown),
+                markdown.bullets(notes),
+            ]
+            return text.paragraphs(*parts)
+        return text.paragraphs(
+            text.wrapped(self.lead, width),
+            text.table(self.header, shown),
+            text.wrapped(notes, width),
+        )
+
+
+def cost_line(cost: Cost) -> str:
+    if not cost.seconds:
+        return "Nothing large to download."
+    what = listed([f"{name} {size:.1f} GB" for name, size in cost.downloads.items()])
+    fetches = f"Downloads, unless cached: {what}. " if what else ""
+    needs = f"{duration(cost.seconds)} and {cost.disk_gb:.0f} GB of disk"
+    return f"{fetches}Building takes roughly {needs}."
+
+
+def _cell_rows(cells: Sequence[Cell]) -> list[list[str]]:
+    numbers = {
+        request: str(i)
+        for i, request in enumerate(
+            dict.fromkeys(c.request for c in cells if c.status != "skipped"), 1
+        )
+    }
+    return [
+        [
+            *("-" if v is None else value_text(v) for v in cell.axes.values()),
+            numbers.get(cell.request, "-"),
+            cell.status,
+        ]
+        for cell in cells
+    ]
+
+
+def _cells_listing(
+    lead: list[str],
+    cells: Sequence[Cell],
+    warnings: Sequence[str],
+    data: Callable[[], dict[str, Any]],
+) -> Listing:
+    notes = [*cell_notes(unmeasured(cells)), *(f"Warning: {warning}" for warning in warnings)]
+    return Listing(lead, [*cells[0].axes, "environment", "status"], _cell_rows(cells), notes, data)
+
+
+def plan_listing(
+    cells: Sequence[Cell],
+    benchmarks: Sequence[str],
+    cost: Cost,
+    choices: Sequence[str],
+    warnings: Sequence[str],
+) -> Listing:
+    planned = [cell for cell in cells if cell.status == "planned"]
+    requests = list(dict.fromkeys(cell.request for cell in planned))
+    skipped = f" ({len(cells) - len(planned)} more skipped)" if len(planned) < len(cells) else ""
+    sizes = f"{counted(len(planned), 'cell')}{skipped} in {counted(len(requests), 'environment')}"
+    lead = [
+        f"{sizes}; {counted(len(benchmarks), 'benchmark')}: {listed(benchmarks)}.",
+        *choices,
+        cost_line(cost),
+    ]
+
+    def data() -> dict[str, Any]:
+        records = list(map(json.cell_record, unmeasured(cells)))
+        expected = {request: expect(request) for request in requests if request}
+        numbers = {request: i for i, request in enumerate(requests, 1)}
+        for cell, record in zip(cells, records, strict=True):
+            if cell.request and (e := expected.get(cell.request)):
+                swapped = cell.request.cudnn != "bundled"
+                known = {
+                    "torch": e.torch,
+                    "cuda": e.cuda,
+                    "cudnn": None if swapped else e.bundled_cudnn,
+                }
+                record["resolved"] = {axis: value for axis, value in known.items() if value}
+                record["environment"] = str(numbers[cell.request])
+        return {
+            "cells": records,
+            "environments": len(requests),
+            "benchmarks": list(benchmarks),
+            "cost": {
+                "download_gb": sum(cost.downloads.values()),
+                "disk_gb": cost.disk_gb,
+                "build_seconds": cost.seconds,
+            },
+            "warnings": list(warnings),
+        }
+
+    return _cells_listing(lead, cells, warnings, data)
+
+
+def build_listing(cells: Sequence[Cell]) -> Listing:
+    wanted = {cell.request: cell.status for cell in cells if cell.status != "skipped"}
+    ready = sum(status == "ok" for status in wanted.values())
+    lead = f"{ready} of {counted(len(wanted), 'environment')} ready."
+    if 0 < ready < len(wanted):
+        lead += f" {len(wanted) - ready} FAILED: `matrix bench` will measure the rest, and exit 3."
+    return _cells_listing(
+        [lead], cells, (), lambda: {"cells": list(map(json.cell_record, unmeasured(cells)))}
+    )

@@ -1,0 +1,121 @@
+"""What a reader should know beside the verdict: the machine, failures, and caveats."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ..model.axes import describe
+from ..model.findings import Analysis
+from ..model.run import Run
+from ..model.text import counted, duration, listed
+from .cells import CellSummary
+from .wording import changes, settings
+
+_MOST_OF_A_KIND = 12
+_STOPS = {
+    "budget": "The budget ran out",
+    "interrupted": "The run was interrupted",
+    "futile": "Stopped early: the remaining rounds could not settle what is unclear.",
+}
+
+
+def varying_axes(cells: Sequence[CellSummary]) -> list[str]:
+    return [axis for axis in cells[0].cell.axes if len({c.cell.axes[axis] for c in cells}) > 1]
+
+
+def context_line(run: Run, cells: Sequence[CellSummary]) -> str:
+    seen = [cell.fingerprint for cell in cells if cell.status == "ok" and cell.fingerprint]
+
+    def shared(fact: str, label: str = "") -> str | None:
+        values = {fingerprint.get(fact) for fingerprint in seen}
+        return f"{label}{value}" if len(values) == 1 and (value := values.pop()) else None
+
+    parts = [shared("gpu") or shared("cpu"), shared("driver", "driver "), shared("torch", "torch ")]
+    parts += [counted(len(cells), "cell"), counted(run.finished_rounds, "round")]
+    if wall := sum(stop.seconds for stop in run.stops):
+        parts.append(duration(wall))
+    return ", ".join(filter(None, parts))
+
+
+def _grouped(items: Iterable[tuple[str, str, str]]) -> Iterator[str]:
+    """(heading, who, why) -> a line for each heading and reason, naming all whom it concerns."""
+    groups: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for heading, who, why in items:
+        groups[heading, why][who] = None
+    for (heading, why), names in list(groups.items())[:_MOST_OF_A_KIND]:
+        yield f"{heading} {listed(list(names), most=3)}: {why}"
+    if len(groups) > _MOST_OF_A_KIND:
+        yield f"And {len(groups) - _MOST_OF_A_KIND} more like these; --format json lists them."
+
+
+def cell_notes(cells: Sequence[CellSummary], folder: Path = Path()) -> list[str]:
+    """Failures first. `folder` is the run's, which its logs are named from."""
+    varying = varying_axes(cells)
+    failures, skips, caveats = [], [], []
+    logs: dict[str | None, str] = {}
+
+    def with_log(reason: str | None, log: str | None) -> str:
+        return f"{reason}\n  log: {folder / logs.setdefault(reason, log)}" if log else str(reason)
+
+    for summary in cells:
+        cell, name = summary.cell, describe(summary.cell.axes, varying) or "the cell"
+        if summary.status == "failed":
+            failures.append(("Failed", name, with_log(summary.reason, summary.log)))
+        elif summary.status == "skipped":
+            nearest = (
+                f"; nearest that works: {listed(settings(cell.nearest))}" if cell.nearest else ""
+            )
+            skips.append(("Skipped", name, f"{summary.reason}{nearest}"))
+        for benchmark, measured in summary.benchmarks.items():
+            if measured.status == "failed":
+                failures.append(
+                    ("Failed", f"{benchmark} in {name}", with_log(measured.reason, measured.log))
+                )
+            elif measured.status == "skipped":
+                skips.append(("Skipped", benchmark, str(measured.reason)))
+        own = (*cell.notes, *(cell.environment.notes if cell.environment else ()))
+        caveats += [("Note on", name, note) for note in dict.fromkeys(own)]
+    return [line for kind in (failures, skips, caveats) for line in _grouped(kind)]
+
+
+def _output_notes(analysis: Analysis) -> Iterator[str]:
+    def how(error: float, dtype: str) -> str:
+        if error > 0.1:
+            return (
+                "it is different altogether"
+                if math.isfinite(error)
+                else "its shape or its NaNs differ"
+            )
+        return f"it moved by about {10 ** round(math.log10(error)):.0e}, beyond {dtype} rounding"
+
+    return _grouped(
+        (
+            f"{listed(changes(c.old, c.new))} changed the output of",
+            c.benchmark,
+            how(c.error, c.dtype),
+        )
+        for c in analysis.output_changes
+    )
+
+
+def run_notes(run: Run, analysis: Analysis) -> Iterator[str]:
+    yield from _output_notes(analysis)
+    discarded = {end.round for end in run.rounds if end.discarded}
+    spoiled = Counter(
+        (round_id in discarded, why)
+        for round_id, why in dict.fromkeys(
+            (p.round, why) for p in run.processes for why in p.spoiled
+        )
+    )
+    for (repeated, why), rounds in spoiled.items():
+        fate = "repeated because" if repeated else "kept although"
+        yield f"{counted(rounds, 'round')} {fate} {why}."
+    if analysis.set_aside:
+        yield f"{counted(analysis.set_aside, 'slow outlier')} set aside."
+    why = run.stops[-1].why if run.stops else "interrupted" if run.header.kind == "bench" else ""
+    if why in ("budget", "interrupted"):
+        yield f"{_STOPS[why]}; `matrix bench --resume` goes on from here."
+    elif why in _STOPS:
+        yield _STOPS[why]
+    yield from run.damage

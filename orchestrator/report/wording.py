@@ -1,0 +1,47 @@
+"""Numbers and changes as a person reads them."""
+
+from collections.abc import Mapping
+
+from ..model.benchmark import SECONDS_IN, Task
+from ..model.text import redact
+
+_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+
+
+def figures(value: float) -> str:
+    """Three significant figures, and never an exponent for everyday sizes."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def quantity(cost: float, task: Task | None, scale_of: float) -> str:
+    """In the unit that suits `scale_of`, so that a row has one unit."""
+    if task and (task.higher or task.unit not in SECONDS_IN):
+        value = 1 / cost if task.higher else cost
+        return f"{figures(value / SECONDS_IN.get(task.unit, 1))} {task.unit}"
+    unit, size = next(((unit, size) for unit, size in _UNITS if scale_of >= size), _UNITS[-1])
+    return f"{figures(cost / size)} {unit}"
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if fraction < 0.0995 else f"{fraction:.0%}"
+
+
+def factor(ratio: float) -> str:
+    return f"{figures(max(ratio, 1 / ratio))}x"
+
+
+def direction(ratio: float, metric: str = "time") -> str:
+    words = ("larger", "smaller") if metric == "memory" else ("slower", "faster")
+    return f"{factor(ratio)} {words[ratio < 1]}"
+
+
+def value_text(value: str | None) -> str:
+    return "none" if value is None else redact(" ".join(value.split())) or '""'
+
+
+def changes(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:
+    return [f"{axis} {value_text(was)} -> {value_text(new.get(axis))}" for axis, was in old.items()]
+
+
+def settings(axes: Mapping[str, str | None]) -> list[str]:
+    return [f"{axis}={value_text(value)}" for axis, value in axes.items() if value is not None]

@@ -1,0 +1,1 @@
+"""Prefixes, refs, tags and `latest` -> exact versions, commits and digests."""

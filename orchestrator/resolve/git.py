@@ -1,0 +1,169 @@
+"""One cached mirror for each repository, submodules included; refs pinned to commits."""
+
+import posixpath
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from ..model.errors import MatrixError
+from ..model.faults import fault, retry_passing_faults
+from ..model.recipe import Commit
+from ..model.text import digest, redact
+
+# Not refs/pull/*, of which torch has over a hundred thousand.
+_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_FETCH = ("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--")
+_REMOTE_HEAD = "refs/remote-head"
+_BUILD_FILES = (
+    "setup.*",
+    "*.toml",
+    "*.cmake",
+    "*CMakeLists.txt",
+    "*Makefile",
+    "*meson.build",
+    "tools",
+)
+_SMALL_PROJECT_FILES = 2000
+
+
+def _git(folder: Path, *arguments: str, check: bool = True) -> str | None:
+    """What git printed, or None where it failed and `check` is off."""
+    try:
+        import git  # fails where git is missing, which only source builds should mind
+    except ImportError:
+        raise MatrixError("source builds need git; install it") from None
+    runner: Any = git.Git(folder)
+    code, printed, errors = runner.execute(
+        ["git", *arguments],
+        with_extended_output=True,
+        with_exceptions=False,
+        env={"GIT_TERMINAL_PROMPT": "0"},
+    )
+    if code and check:
+        raise fault(f"git {arguments[0]} failed: {' '.join(errors.split())}")
+    return None if code else str(printed)
+
+
+def _submodule_url(parent: str, url: str) -> str:
+    if not url.startswith(("./", "../")):
+        return url
+    host = re.match(r"\w+://[^/]*|[^/]+:|", parent)
+    assert host
+    return host[0] + posixpath.normpath(posixpath.join(parent[host.end() :], url))
+
+
+class Repositories:
+    def __init__(self, folder: Path, offline: bool = False) -> None:
+        self._folder, self._offline = folder, offline
+        self._fresh: set[str] = set()
+        self._lock = threading.Lock()
+
+    def _mirror(self, repository: str) -> Path:
+        if self._offline and Path(repository).is_dir():
+            return Path(repository)
+        name = re.sub(r"\W+", "-", redact(repository).rstrip("/").rpartition("/")[2])[:40]
+        mirror = self._folder / f"{name}-{digest(redact(repository))}"
+        with self._lock:
+            if not (mirror / "HEAD").exists():
+                if self._offline:
+                    raise MatrixError(f"{redact(repository)} has not been fetched yet")
+                mirror.mkdir(parents=True, exist_ok=True)
+                _git(mirror, "init", "--bare", "--quiet")
+        return mirror
+
+    def _in(self, repository: str, *arguments: str) -> str | None:
+        return _git(self._mirror(repository), *arguments, check=False)
+
+    @retry_passing_faults
+    def _fetch(self, repository: str) -> None:
+        """The URL is given each time and never saved, since it may hold a token."""
+        mirror = self._mirror(repository)
+        with FileLock(f"{mirror}.lock"):
+            if repository not in self._fresh:
+                _git(mirror, *_FETCH, repository, *_REFS)
+                _git(mirror, *_FETCH, repository, f"+HEAD:{_REMOTE_HEAD}", check=False)
+                self._fresh.add(repository)
+
+    def _find(self, repository: str, ref: str) -> str | None:
+        if not (self._offline and Path(repository).is_dir()):
+            ref = re.sub(r"^HEAD(?=$|[~^])", _REMOTE_HEAD, ref)
+        return self._in(repository, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+
+    def _fetch_off_branch(self, repository: str, ref: str) -> str | None:
+        """A pull request's head, or a commit that no branch or tag leads to."""
+        kept = f"refs/kept/{digest(ref)}"
+        self._in(repository, *_FETCH, repository, f"+{ref}:{kept}")
+        return self._find(repository, kept)
+
+    def pin(self, repository: str, ref: str) -> Commit:
+        whole_sha = re.fullmatch(r"[0-9a-f]{40}", ref)
+        sha = self._find(repository, ref) if whole_sha or self._offline else None
+        if not sha and not self._offline:
+            self._fetch(repository)
+            sha = self._find(repository, ref)
+            if not sha and (whole_sha or ref.startswith(("pull/", "refs/pull/"))):
+                sha = self._fetch_off_branch(repository, ref)
+        if not sha:
+            raise MatrixError(f'{redact(repository)} has no commit, tag or branch "{ref}"')
+        return Commit(repository, sha)
+
+    def release_tags(self, repository: str) -> list[str]:
+        if not self._offline:
+            self._fetch(repository)
+        tags = (self._in(repository, "tag", "--list", "--sort=version:refname") or "").split()
+        return [tag for tag in tags if re.fullmatch(r"v?\d+\.\d+(\.\d+)?", tag)]
+
+    def commit_titled(self, branch: Commit, title: str) -> Commit | None:
+        sha = self._in(
+            branch.repository, "log", "-1", "--format=%H", f"--grep=^{title}", branch.sha
+        )
+        return Commit(branch.repository, sha) if sha else None
+
+    def read(self, commit: Commit, path: str) -> str | None:
+        return self._in(commit.repository, "show", f"{commit.sha}:{path}")
+
+    def unmentioned(self, commit: Commit, names: Sequence[str]) -> list[str]:
+        """The names that no build file of the commit holds."""
+        files = (self._in(commit.repository, "ls-tree", "-r", commit.sha) or "").count("\n")
+        where = _BUILD_FILES if files > _SMALL_PROJECT_FILES else ()
+        search = ("grep", "--quiet", "--word-regexp", "--fixed-strings", "-e")
+        return [
+            n
+            for n in names
+            if self._in(commit.repository, *search, n, commit.sha, "--", *where) is None
+        ]
+
+    def _submodules(self, commit: Commit) -> list[tuple[str, Commit]]:
+        config = ("config", "--null", "--blob", f"{commit.sha}:.gitmodules", "--list")
+        entries = (self._in(commit.repository, *config) or "").split("\0")
+        settings = dict(entry.split("\n", 1) for entry in entries if "\n" in entry)
+        found = []
+        for key, path in settings.items():
+            listing = key.endswith(".path") and self._in(
+                commit.repository, "ls-tree", commit.sha, "--", path
+            )
+            if listing and listing.split()[1] == "commit":
+                url = _submodule_url(commit.repository, settings[key.removesuffix("path") + "url"])
+                found.append((path, Commit(url, listing.split()[2])))
+        return found
+
+    def check_out(self, commit: Commit, folder: Path) -> None:
+        """A clean tree with its submodules, and just enough history for `git rev-parse HEAD`."""
+        self.pin(commit.repository, commit.sha)
+        folder.mkdir(parents=True, exist_ok=True)
+        _git(folder, "init", "--quiet")
+        _git(
+            folder,
+            "fetch",
+            "--quiet",
+            "--depth=1",
+            self._mirror(commit.repository).as_uri(),
+            commit.sha,
+        )
+        _git(folder, "checkout", "--quiet", commit.sha)
+        for path, submodule in self._submodules(commit):
+            self.check_out(submodule, folder / path)

@@ -1,0 +1,71 @@
+"""Things on this machine that go into a build: wheels, cuDNN folders, CUDA toolkits."""
+
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+from ..model.errors import MatrixError
+from ..model.recipe import Attachment
+from ..model.text import digest
+
+
+def wheel_file(path: Path) -> Attachment:
+    """Named by its members' checksums, which saves reading a gigabyte."""
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            members = [(member.filename, member.CRC) for member in wheel.infolist()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise MatrixError(f"{path} is not a readable wheel: {error}") from None
+    return Attachment(path.name, path.resolve(), digest(members))
+
+
+def _attached(path: Path) -> Attachment:
+    real = path.resolve()
+    return Attachment(
+        path.name, real, digest([real.name, real.stat().st_size, real.stat().st_mtime])
+    )
+
+
+def cudnn_folder(folder: Path) -> tuple[Attachment, ...]:
+    """Its libraries by soname, and any headers. The folder may hold much else."""
+    for place in (folder, folder / "lib", folder / "lib64"):
+        found = sorted(p for p in place.glob("libcudnn*.so.*") if re.search(r"\.so\.\d+$", p.name))
+        majors = {path.suffix for path in found if path.name.startswith("libcudnn.so")}
+        if len(majors) > 1:
+            raise MatrixError(f"{place} holds several major versions of cuDNN; keep one in it")
+        if majors:
+            roots = [place / "include", place.parent / "include", place]
+            roots.append(place.parent.parent / "include" / place.name)  # Debian's layout
+            roots.append(place.parent.parent / "include")
+            headers = next(
+                (
+                    h
+                    for root in roots
+                    if (root / "cudnn.h").exists() and (h := sorted(root.glob("cudnn*.h")))
+                ),
+                [],
+            )
+            return tuple(_attached(path) for path in [*found, *headers] if path.exists())
+    raise MatrixError(f"{folder} holds no libcudnn.so.N; give the folder of cuDNN's libraries")
+
+
+def toolkits() -> dict[str, Path]:
+    """Version -> folder, starting with the one that this shell would use."""
+    nvcc = shutil.which("nvcc")
+    homes = [
+        os.environ.get("CUDA_HOME"),
+        nvcc and Path(nvcc).resolve().parents[1],
+        "/usr/local/cuda",
+    ]
+    found: dict[str, Path] = {}
+    for home in [*map(Path, filter(None, homes)), *sorted(Path("/usr/local").glob("cuda-*"))]:
+        if os.access(home / "bin/nvcc", os.X_OK):
+            printed = subprocess.run(
+                [home / "bin/nvcc", "--version"], capture_output=True, text=True
+            )
+            if match := re.search(r"release (\d+\.\d+)", printed.stdout):
+                found.setdefault(match[1], home.resolve())
+    return found

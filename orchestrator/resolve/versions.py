@@ -1,0 +1,103 @@
+"""torch, cuDNN and other packages: a value as typed -> one version that exists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from ..model.axes import DEFAULT
+from ..model.cell import Request
+from ..model.errors import MatrixError
+from ..spec import tables
+from ..spec.expected import expect
+from ..spec.values import cuda_version, has_prefix, numbers, parse_torch, variant_tag
+from .index import Indexes
+
+
+@dataclass(frozen=True)
+class TorchWheel:
+    version: str
+    requirement: str
+    cuda: str | None
+    index: str | None = None  # beside the user's own
+
+
+def _newest(versions: Sequence[Version], prefix: str, what: str) -> Version:
+    released = [version for version in versions if not version.is_prerelease]
+    if matching := [version for version in released if has_prefix(str(version), prefix)]:
+        # A plain release before a local build of the same number, such as +cpu.
+        return max(matching, key=lambda version: (Version(version.public), not version.local))
+    offered = ", ".join(map(str, released[-8:]))
+    raise MatrixError(
+        f"no {what} {prefix or 'release'} is on the index"
+        + (f"; its newest are {offered}" if offered else "; check the name and the index settings")
+    )
+
+
+def _nightly(
+    date: str, cuda: str | None, python: str | None, indexes: Indexes, root: str
+) -> TorchWheel:
+    cuda = cuda or tables.newest_release().default
+    index = f"{root}/nightly/{variant_tag(cuda)}"
+    offered = [version for version in indexes.versions("torch", python, index) if version.dev]
+    chosen = [version for version in offered if date in ("", str(version.dev))]
+    if not chosen:
+        dates = sorted(str(version.dev) for version in offered)
+        has = f"it has {dates[0]} to {dates[-1]}" if dates else "it has none for this Python"
+        raise MatrixError(
+            f"no torch nightly {date} is on {index}: {has}. "
+            "The index keeps about two months; install: source builds older ones"
+        )
+    newest = max(chosen, key=lambda version: (version.dev, version))
+    return TorchWheel(str(newest), f"torch=={newest}", cuda, index)
+
+
+def torch_wheel(request: Request, python: str | None, indexes: Indexes, root: str) -> TorchWheel:
+    """For a release, `latest` or a nightly. `root` is PyTorch's own index, or its mirror."""
+    value, root = parse_torch(str(request.torch)), root.rstrip("/")
+    cuda = value.variant if request.cuda == DEFAULT else cuda_version(request.cuda)
+    if value.kind == "nightly":
+        return _nightly(value.text, cuda, python, indexes, root)
+    version = value.text
+    if len(numbers(version)) < 3:
+        for_python = f"torch wheel{f' for Python {python}' if python else ''} of"
+        version = _newest(indexes.versions("torch", python), version, for_python).public
+    release = tables.release_of(version)
+    if cuda is None:
+        return TorchWheel(version, f"torch=={version}", expect(request, version).cuda)
+    if release and cuda == release.default:
+        return TorchWheel(version, f"torch==={version}", cuda)
+    # The local part is spelled out, or PyPI's wheel for another CUDA could win.
+    exact = f"{version}+{variant_tag(cuda)}"
+    at_hand = Version(exact) in indexes.versions("torch", python)
+    index = None if at_hand else f"{root}/{variant_tag(cuda)}"
+    return TorchWheel(exact, f"torch=={exact}", cuda, index)
+
+
+def cudnn_version(value: str, cuda: str | None, indexes: Indexes) -> str:
+    """Where the CUDA version isn't known yet, a prefix stays a pattern for the build to match."""
+    if len(numbers(value)) == 4:
+        return value
+    if cuda is None:
+        return f"{value}.*"
+    package = f"nvidia-cudnn-cu{numbers(cuda)[0]}"
+    return str(_newest(indexes.versions(package), value, package))
+
+
+def package_version(name: str, value: str, python: str | None, indexes: Indexes) -> str:
+    """The version itself where it exists, as pip reads it, and otherwise as a prefix."""
+    if "+" in value:
+        return value
+    offered = indexes.versions(name, python)
+    if value == "latest":
+        return str(_newest(offered, "", name))
+    try:
+        wanted = Version(value)
+    except InvalidVersion:
+        raise MatrixError(f'pip.{name}: "{value}" is not a version') from None
+    # With nothing on offer the base may still have it, and the build will say if not.
+    if not offered or any(Version(version.public) == wanted for version in offered):
+        return value
+    if wanted.is_prerelease or wanted.is_postrelease:
+        raise MatrixError(f"no {name} {value} is on the index")
+    return str(_newest(offered, value, name))

@@ -1,0 +1,1 @@
+"""Where environments live and run: Docker images or venvs, behind one Protocol."""

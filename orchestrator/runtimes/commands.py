@@ -1,0 +1,53 @@
+"""Build commands: logged without credentials, and stoppable from another thread."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..model.errors import MatrixError
+from ..model.faults import fault, telling_lines
+from ..model.text import redact
+
+_running: set[int] = set()
+_stopping = threading.Event()
+
+
+def run_logged(command: Sequence[str | Path], variables: Mapping[str, str], log: Path) -> None:
+    """Raises with the lines that matter, as a PassingFault where a retry may help."""
+    if _stopping.is_set():
+        raise MatrixError("interrupted")
+    tail: deque[str] = deque(maxlen=5000)
+    with (
+        log.open("a", encoding="utf-8", buffering=1) as file,
+        subprocess.Popen(
+            command,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        ) as process,
+    ):
+        _running.add(process.pid)
+        for line in map(redact, process.stdout or ()):
+            file.write(line)
+            tail.append(line)
+        _running.discard(process.pid)
+    if process.returncode:
+        raise fault(
+            telling_lines("".join(tail)) or f"{command[0]} exited with {process.returncode}"
+        )
+
+
+def stop_all() -> None:
+    _stopping.set()
+    for group in list(_running):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGTERM)

@@ -1,0 +1,101 @@
+"""This machine: its GPUs, cores and memory, and its turn to build."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..model.device import Gpu
+from ..model.errors import MatrixError
+from ..model.progress import Progress
+
+WORKER_FOLDER = Path(__file__).parents[1] / "worker"
+
+
+def lock_folder() -> Path:
+    # Not TMPDIR, which differs between users and between Slurm jobs.
+    return Path(os.environ.get("MATRIX_LOCK_DIR", "/tmp/torch-matrix-locks")).absolute()
+
+
+def _all_gpus() -> list[Gpu]:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        driver = pynvml.nvmlSystemGetDriverVersion()
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        return [
+            Gpu(
+                index,
+                pynvml.nvmlDeviceGetUUID(handle),
+                pynvml.nvmlDeviceGetName(handle),
+                tuple(pynvml.nvmlDeviceGetCudaComputeCapability(handle)),
+                driver,
+            )
+            for index, handle in enumerate(handles)
+        ]
+    except pynvml.NVMLError:
+        return []
+
+
+def visible(gpus: list[Gpu], chosen: str | None) -> list[Gpu]:
+    """Apply CUDA_VISIBLE_DEVICES, which NVML ignores. As in CUDA, a bad entry ends the list."""
+    if chosen is None:
+        return gpus
+    found = []
+    for word in map(str.strip, chosen.split(",")):
+        match = [
+            g for g in gpus if word == str(g.index) or (len(word) > 4 and g.uuid.startswith(word))
+        ]
+        if not match:
+            break
+        found.append(match[0])
+    return found
+
+
+def gpus() -> list[Gpu]:
+    return visible(_all_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def _cgroup_limit(name: str) -> list[int]:
+    try:
+        words = Path("/sys/fs/cgroup", name).read_text().split()
+        return [int(word) for word in words]
+    except (OSError, ValueError):  # absent, or "max"
+        return []
+
+
+def cores() -> int:
+    allowed = len(os.sched_getaffinity(0))
+    quota = _cgroup_limit("cpu.max")
+    return max(1, min(allowed, quota[0] // quota[1])) if quota else allowed
+
+
+def memory_bytes() -> int:
+    return min(
+        [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_cgroup_limit("memory.max")]
+    )
+
+
+@contextlib.contextmanager
+def building_turn(progress: Progress) -> Iterator[None]:
+    """Wait until no `matrix` command here is timing, and keep them from starting."""
+    command = [sys.executable, str(WORKER_FOLDER), "locks", str(lock_folder())]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as holder:
+        try:
+            for line in holder.stdout or ():
+                if "waiting" in line:
+                    progress.say("Waiting for another matrix command to finish a timing")
+                if "ready" in line:
+                    break
+            else:
+                raise MatrixError(
+                    f"can't use {lock_folder()}; point MATRIX_LOCK_DIR at a writable folder"
+                )
+            yield
+        finally:
+            holder.kill()

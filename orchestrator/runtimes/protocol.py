@@ -1,0 +1,62 @@
+"""What the rest of the tool needs from a runtime."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..model.cell import Environment
+from ..model.device import Device
+from ..model.network import Network
+from ..model.recipe import Base, Recipe
+
+WORKER_PACKAGE = "matrix_worker"
+
+
+@dataclass(frozen=True)
+class BuildJob:
+    recipe: Recipe
+    context: Path  # the Dockerfile, common/, inputs/ and, for a wheel, source/
+    labels: Mapping[str, str]
+    network: Network
+    log: Path
+    compile_jobs: int
+
+
+class Sandbox(Protocol):
+    """A private folder in an environment, and one worker that runs there."""
+
+    locks: str  # the machine's lock folder, as the worker sees it
+
+    def put(self, archive: bytes) -> None:
+        """Unpack a tar archive into the folder. Comes before `start`."""
+
+    def start(self) -> None: ...
+
+    def send(self, line: str) -> None:
+        """Write to the worker's standard input."""
+
+    def output(self) -> Iterator[bytes]:
+        """What the worker prints, until it exits."""
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def close(self) -> None:
+        """End the worker and remove the folder. Safe to call twice, from any thread."""
+
+
+class Runtime(Protocol):
+    def base(self, reference: str, refresh: bool = False) -> Base:
+        """Fetch the image or the Python if need be, and identify it."""
+
+    def environment(self, recipe: Recipe) -> Environment:
+        """What the recipe is or will be called."""
+
+    def has(self, environment: Environment) -> bool: ...
+
+    def build(self, job: BuildJob) -> None:
+        """Make the environment, or leave the compiled wheel in the context's wheel/."""
+
+    def open(
+        self, environment: Environment, device: Device, data: Mapping[str, Path]
+    ) -> Sandbox: ...

@@ -1,0 +1,214 @@
+"""The venv runtime: uv environments in the cache, or an interpreter taken as it is."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from ..model.cell import Environment
+from ..model.device import Device
+from ..model.errors import MatrixError
+from ..model.faults import fault, retry_passing_faults, telling_lines
+from ..model.network import Network
+from ..model.recipe import STEPS, Base, Recipe
+from ..model.text import digest
+from ..spec.values import has_prefix
+from . import host
+from .commands import run_logged
+from .protocol import WORKER_PACKAGE, BuildJob
+
+_FINISHED = "matrix-labels.json"  # written last, so a venv without it is half built
+# A build sees nothing else of the shell, so that its recipe tells the whole story.
+_KEPT_FOR_BUILDS = (
+    *("PATH", "HOME", "USER", "LANG", "TMPDIR", "SSH_AUTH_SOCK", "XDG_CACHE_HOME", "XDG_DATA_HOME"),
+    *("UV_CACHE_DIR", "UV_LINK_MODE", "UV_PYTHON_INSTALL_DIR"),
+    *("CC", "CXX", "CUDAHOSTCXX", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"),
+)
+_IDENTIFY = """
+import json, os, sys
+folders = [p for p in sys.path if "packages" in p and os.path.isdir(p)]
+infos = [os.path.join(f, n) for f in folders for n in sorted(os.listdir(f)) if n.endswith("-info")]
+print(json.dumps([sys.executable, sys.version, [[i, os.stat(i).st_mtime] for i in infos]]))
+"""
+
+
+class LocalSandbox:
+    def __init__(self, environment: Environment, device: Device, data: Mapping[str, Path]) -> None:
+        self.locks = str(host.lock_folder())
+        self._environment, self._device = environment, device
+        self._root = Path(tempfile.mkdtemp(prefix="matrix-"))
+        self._process: subprocess.Popen[bytes] | None = None
+        (self._root / "data").mkdir()
+        for name, path in data.items():
+            (self._root / "data" / name).symlink_to(path)
+
+    def put(self, archive: bytes) -> None:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+            tar.extraction_filter = lambda member, _: member  # we packed it ourselves
+            tar.extractall(self._root)
+
+    def start(self) -> None:
+        variables = {
+            **os.environ,
+            "CUDA_VISIBLE_DEVICES": ",".join(g.uuid for g in self._device.gpus),
+        }
+        if self._environment.name != self._environment.python:  # ours: keep other packages out
+            for name in ("PYTHONPATH", "PYTHONHOME"):
+                variables.pop(name, None)
+        command = [
+            self._environment.python,
+            WORKER_PACKAGE,
+            "supervisor",
+            str(self._root / "job.json"),
+        ]
+        try:
+            self._process = subprocess.Popen(
+                command,
+                cwd=self._root,
+                env=variables,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                start_new_session=True,  # Ctrl-C is ours to handle
+            )
+        except OSError as error:
+            raise MatrixError(f"can't start {command[0]}: {error.strerror}") from None
+
+    def send(self, line: str) -> None:
+        assert self._process and self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # its output will say why it went
+            self._process.stdin.write(f"{line}\n".encode())
+
+    def output(self) -> Iterator[bytes]:
+        assert self._process and self._process.stdout
+        with self._process.stdout as stream:
+            yield from iter(lambda: stream.read(1 << 16), b"")
+
+    def get(self, name: str) -> bytes | None:
+        return (self._root / name).read_bytes() if (self._root / name).exists() else None
+
+    def close(self) -> None:
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+            try:
+                self._process.wait(2)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+        shutil.rmtree(self._root, ignore_errors=True)
+
+
+class VenvRuntime:
+    def __init__(self, cache: Path, network: Network) -> None:
+        self._cache, self._network = cache, network
+        self._bases: dict[str, Base] = {}
+        self._lock = threading.Lock()
+
+    def _variables(self) -> dict[str, str]:
+        kept = {name: os.environ[name] for name in _KEPT_FOR_BUILDS if name in os.environ}
+        return {**kept, **self._network.for_uv()}
+
+    @retry_passing_faults
+    def _find_python(self, version: str) -> str:
+        if has_prefix(sys.version, version):
+            return sys.executable
+
+        def uv_python(*arguments: str) -> subprocess.CompletedProcess[str]:
+            command = [find_uv_bin(), "python", *arguments, version]
+            return subprocess.run(command, env=self._variables(), capture_output=True, text=True)
+
+        find = ("find", "--system", "--no-project")
+        if uv_python(*find).returncode and (install := uv_python("install", "--no-bin")).returncode:
+            raise fault(
+                f"Python {version} is not on PATH, and uv could not fetch it; install it, or give "
+                f"an interpreter's path as `python`\n{telling_lines(install.stderr)}"
+            )
+        return uv_python(*find).stdout.strip()
+
+    def _identify(self, reference: str) -> Base:
+        path = reference if "/" in reference else self._find_python(reference)
+        try:
+            printed = subprocess.run(
+                [path, "-c", _IDENTIFY], capture_output=True, timeout=120
+            ).stdout
+            executable, version, packages = json.loads(printed.splitlines()[-1])
+        except (OSError, ValueError, IndexError, subprocess.TimeoutExpired):
+            raise MatrixError(
+                f"{path} doesn't run as a Python interpreter; check the path"
+            ) from None
+        # A venv built on it shares only the interpreter; an overlay shares the packages too.
+        interpreter = digest([os.path.realpath(executable), version])
+        contents = digest([path, interpreter, packages])
+        return Base(path, contents, digest=interpreter, python=version.split()[0])
+
+    def base(self, reference: str, refresh: bool = False) -> Base:
+        with self._lock:
+            if reference not in self._bases:
+                self._bases[reference] = self._identify(reference)
+            return self._bases[reference]
+
+    def environment(self, recipe: Recipe) -> Environment:
+        if recipe.target == "as-is":
+            return Environment("venv", recipe.base.reference, recipe.base.reference)
+        folder = self._cache / "venvs" / recipe.key
+        return Environment("venv", str(folder), str(folder / "bin/python"))
+
+    def has(self, environment: Environment) -> bool:
+        finished = (
+            environment.name == environment.python or Path(environment.name, _FINISHED).exists()
+        )
+        return finished and Path(environment.python).exists()
+
+    def build(self, job: BuildJob) -> None:
+        recipe, uv = job.recipe, find_uv_bin()
+        if recipe.target == "as-is":
+            return
+        compiling = recipe.target == "wheel"
+        folder = job.context / "venv" if compiling else Path(self.environment(recipe).name)
+        variables = {
+            **self._variables(),
+            "MATRIX_UV": uv,
+            "CCACHE_DIR": str(self._cache / "ccache"),
+            "JOBS": str(job.compile_jobs),
+        }
+
+        def run_step(name: str, script: str, argument: str | Path) -> None:
+            command: list[str | Path] = [
+                folder / "bin/python",
+                "-B",
+                job.context / "common" / script,
+                argument,
+            ]
+            inputs = {"MATRIX_INPUTS": str(job.context / "inputs" / name)}
+            run_logged(command, {**variables, **inputs}, job.log)
+
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            python = recipe.base.reference
+            run_logged([uv, "venv", "--no-project", "--python", python, folder], variables, job.log)
+            (folder / "base-python.txt").write_text(python)
+            for name in STEPS:
+                if recipe.steps[name].inputs:
+                    run_step(name, "install.py", name)
+            if compiling:
+                run_step("compile", "compile.py", job.context)
+        except MatrixError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        (folder / _FINISHED).write_text(json.dumps(job.labels, indent=1))
+
+    def open(
+        self, environment: Environment, device: Device, data: Mapping[str, Path]
+    ) -> LocalSandbox:
+        return LocalSandbox(environment, device, data)

@@ -1,0 +1,118 @@
+"""Our end of one worker: put its files, start it, open its gate, get its result."""
+
+import io
+import json
+import re
+import tarfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..model.errors import MatrixError
+from ..model.faults import telling_lines
+from ..model.text import redact
+from .host import WORKER_FOLDER
+from .protocol import WORKER_PACKAGE, Sandbox
+
+_SIGNAL = re.compile(rb"^@matrix (.*)")
+
+
+@dataclass(frozen=True)
+class Job:
+    """job.json, as worker/supervisor.py reads it."""
+
+    device: str = "cpu"
+    gpus: Sequence[str] = ()
+    tasks: Sequence[Mapping[str, Any]] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    folder: str = "."  # the working folder, within files/
+    import_paths: Sequence[str] = ()
+    compiled: Sequence[str] = ("torch",)
+    lane: int = 0  # decides which cores time
+    lanes: Sequence[int] = ()  # all that are timing, whose cores start-up must stay off
+    width: int = 1
+    early_start: bool = False  # import torch before the gate
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Mapping[str, Any]
+    log: str
+
+
+def pack(files: Mapping[str, Path | bytes]) -> bytes:
+    """A tar archive with every folder in it, so that a runtime can set their modes."""
+    archive = io.BytesIO()
+    folders = sorted({str(folder) for name in files for folder in Path(name).parents})
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name in folders:
+            member = tarfile.TarInfo(name)
+            member.type, member.mode = tarfile.DIRTYPE, 0o700
+            tar.addfile(member)
+        for name, source in files.items():
+            contents = source if isinstance(source, bytes) else source.read_bytes()
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            member.mode = (
+                0o644 if isinstance(source, bytes) else source.stat().st_mode & 0o755 | 0o600
+            )
+            tar.addfile(member, io.BytesIO(contents))
+    return archive.getvalue()
+
+
+@cache
+def _worker_files() -> dict[str, bytes]:
+    paths = WORKER_FOLDER.rglob("*.py")
+    return {f"{WORKER_PACKAGE}/{p.relative_to(WORKER_FOLDER)}": p.read_bytes() for p in paths}
+
+
+class Worker:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._printed: list[bytes] = []
+        self._signals = self._read_signals()
+
+    def _read_signals(self) -> Iterator[str]:
+        pending = b""
+        for chunk in self._sandbox.output():
+            *lines, pending = (pending + chunk).split(b"\n")
+            for line in lines:
+                if signal := _SIGNAL.match(line):
+                    yield signal[1].decode(errors="replace")
+                elif line:
+                    self._printed.append(line)
+
+    def _wait_for(self, wanted: str, on_signal: Callable[[str], None] = lambda _: None) -> None:
+        for signal in self._signals:
+            if signal == wanted:
+                return
+            on_signal(signal)
+        printed = redact(b"\n".join(self._printed).decode(errors="replace"))
+        why = telling_lines(printed) or "it was killed, perhaps for lack of memory"
+        raise MatrixError(f"the worker stopped early: {why}")
+
+    def start(self, job: Job, files: bytes | None = None) -> None:
+        """Returns when the worker is waiting at its gate. `files` is the user's, packed."""
+        description = json.dumps({**asdict(job), "locks": self._sandbox.locks}).encode()
+        self._sandbox.put(pack({**_worker_files(), "job.json": description}))
+        if files:
+            self._sandbox.put(files)
+        self._sandbox.start()
+        self._wait_for("ready")
+
+    def run(self, tasks: Sequence[str], on_signal: Callable[[str], None] = lambda _: None) -> None:
+        """Returns when the device is free again."""
+        self._sandbox.send(json.dumps(list(tasks)))
+        self._wait_for("done", on_signal)
+
+    def outcome(self) -> Outcome:
+        result, log = self._sandbox.get("out/result.json"), self._sandbox.get("out/log")
+        if result is None:
+            raise MatrixError("the worker left no result; check that the disk isn't full")
+        return Outcome(json.loads(result), redact((log or b"").decode(errors="replace")))
+
+    def close(self) -> None:
+        self._sandbox.close()

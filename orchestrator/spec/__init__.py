@@ -1,0 +1,1 @@
+"""matrix.yaml -> cells and tasks; what can and can't work. Pure, but for its own tables."""

@@ -1,0 +1,156 @@
+"""A Matrix -> its cells: the product, less exclusions, plus inclusions."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from ..model.axes import BUNDLED, DEFAULT, family, left_out_value, members, needs_environment
+from ..model.cell import Cell, Pairs, Request
+from ..model.errors import UsageError, suggest
+from ..model.matrix import Matrix
+from .values import is_nvcr
+
+MAX_CELLS = 100_000
+Typed = Mapping[str, str]
+
+
+def _typed_cells(matrix: Matrix) -> Iterator[tuple[str | None, Typed]]:
+    setups: Sequence[tuple[str | None, Typed]] = [*matrix.setups.items()] or [(None, {})]
+    count = len(setups) * math.prod(map(len, matrix.axes.values()))
+    if count > MAX_CELLS:
+        raise matrix.origin.error(
+            ("axes",),
+            f"these axes make {count:,} cells, and the limit is {MAX_CELLS:,}; "
+            "hold some axes fixed, or list the cells that matter under setups",
+        )
+    for name, setup in setups:
+        for combination in itertools.product(*matrix.axes.values()):
+            typed = {**dict(zip(matrix.axes, combination, strict=True)), **setup}
+            if not any(_matches(typed, rule) for rule in matrix.exclude):
+                yield name, typed
+    baseline = {axis: values[0] for axis, values in matrix.axes.items()}
+    for extra in matrix.include:
+        yield None, {**baseline, **setups[0][1], **extra}
+
+
+def _matches(typed: Typed, rule: Mapping[str, Sequence[str]]) -> bool:
+    return all(typed.get(axis, left_out_value(axis)) in values for axis, values in rule.items())
+
+
+@lru_cache(maxsize=4096)
+def request_for(pairs: Pairs, auto_runtime: str) -> Request:
+    typed = dict(pairs)
+    runtime = typed.get("runtime", "auto")
+    runtime = auto_runtime if runtime == "auto" else runtime
+    base = typed.get("base", "cuda") if runtime == "docker" else None
+    keeps_its_torch = is_nvcr(base) and "torch" not in typed
+    install = typed.get("install", "preinstalled" if keeps_its_torch else "wheel")
+    source = tuple(sorted(members(typed, "source").items()))
+    compiles = install == "source" or bool(source)
+    return Request(
+        runtime=runtime,
+        install=install,
+        torch=None if install == "preinstalled" else typed.get("torch", "latest"),
+        cuda=typed.get("cuda", DEFAULT) if install != "preinstalled" or compiles else DEFAULT,
+        cudnn=typed.get("cudnn", BUNDLED),
+        base=base,
+        python=typed.get("python", DEFAULT),
+        build=tuple(sorted(members(typed, "build").items())) if compiles else (),
+        pip=tuple(sorted(members(typed, "pip").items())),
+        source=source,
+    )
+
+
+def _value(axis: str, typed: Typed, request: Request) -> str | None:
+    if axis in ("torch", "install", "base", "runtime"):
+        value: str | None = getattr(request, axis)
+        return value
+    if not request.compiles and (
+        axis.startswith("build.") or (axis == "cuda" and request.install == "preinstalled")
+    ):
+        return None
+    return typed[axis] if axis in typed else left_out_value(axis)
+
+
+def expand(matrix: Matrix, auto_runtime: str) -> list[Cell]:
+    """Cells that come to the same thing, such as build flags on a plain wheel, appear once."""
+    names = list(dict.fromkeys(axis for _, axis, _ in matrix.mentions()))
+    shaping = {axis for axis in names if needs_environment(axis)}
+    drafts = [
+        (
+            setup,
+            typed,
+            request_for(tuple(p for p in typed.items() if p[0] in shaping), auto_runtime),
+        )
+        for setup, typed in _typed_cells(matrix)
+    ]
+    if not drafts:
+        raise matrix.origin.error(("exclude",), "this excludes every cell; remove an exclusion")
+    if "install" not in names and len({request.install for *_, request in drafts}) > 1:
+        names.append("install")  # it differs between cells, so a finding must be able to name it
+    cells: dict[tuple[str | None, ...], Cell] = {}
+    for setup, typed, request in drafts:
+        axes = {axis: _value(axis, typed, request) for axis in names}
+        cells.setdefault(tuple(axes.values()), Cell(axes, setup, request=request))
+    return list(cells.values())
+
+
+def axis_values(matrix: Matrix, cells: Sequence[Cell]) -> dict[str, tuple[str, ...]]:
+    """Each axis's values, the baseline first, whichever cells are excluded."""
+    ordered = {}
+    for axis in cells[0].axes:
+        seen = dict.fromkeys(v for cell in cells if (v := cell.axes[axis]) is not None)
+        listed = matrix.axes.get(axis, ())
+        first = [value for value in listed if value in seen] if len(listed) > 1 else []
+        ordered[axis] = tuple(dict.fromkeys([*first, *seen]))
+    return ordered
+
+
+def idle_axes(cells: Sequence[Cell]) -> list[str]:
+    """A warning for each axis that applies to no cell."""
+    why = {
+        "build": 'nothing is compiled; add "install: source" or a source.NAME axis',
+        "base": 'the venv runtime has no image; use "runtime: docker"',
+    }
+    return [
+        f"{axis} does nothing here: {why.get(family(axis), 'every cell keeps its own torch')}"
+        for axis in cells[0].axes
+        if all(cell.axes[axis] is None for cell in cells)
+    ]
+
+
+def narrow(cells: Sequence[Cell], only: Sequence[str]) -> list[Cell]:
+    """Apply `--only AXIS=VALUE`. Values of one axis add up; different axes must all hold."""
+    wanted: dict[str, set[str]] = {}
+    for axis, value in (pair for text in only for pair in _conditions(text, cells)):
+        wanted.setdefault(axis, set()).add(value)
+
+    def fits(cell: Cell, axis: str, values: set[str]) -> bool:
+        return cell.setup in values if axis == "setup" else cell.axes[axis] in (None, *values)
+
+    kept = [cell for cell in cells if all(fits(cell, *item) for item in wanted.items())]
+    if not kept:
+        raise UsageError(f"--only {' '.join(only)} leaves no cell; `matrix plan` lists them")
+    return kept
+
+
+def _conditions(text: str, cells: Sequence[Cell]) -> list[tuple[str, str]]:
+    known = {axis: {cell.axes[axis] for cell in cells} for axis in cells[0].axes}
+    if any(cell.setup for cell in cells):
+        known["setup"] = {cell.setup for cell in cells}
+    axis, _, value = text.partition("=")
+    if value in known.get(axis, ()):  # a value may itself hold commas
+        return [(axis, value)]
+    conditions = []
+    for part in text.split(","):
+        axis, equals, value = part.partition("=")
+        if not equals:
+            raise UsageError(f'--only takes AXIS=VALUE, not "{part}"')
+        if axis not in known:
+            raise UsageError(f'--only: "{axis}" is not an axis here; {suggest(axis, known)}')
+        if value not in known[axis]:
+            choices = sorted(filter(None, known[axis]))
+            raise UsageError(f'--only: {axis} is never "{value}"; {suggest(value, choices)}')
+        conditions.append((axis, value))
+    return conditions

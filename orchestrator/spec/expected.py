@@ -1,0 +1,62 @@
+"""What the tables say that a request will come to, before anything is fetched."""
+
+from dataclasses import dataclass
+
+from ..model.axes import DEFAULT
+from ..model.cell import Request
+from . import tables
+from .values import cuda_version, is_nvcr, numbers, nvcr_release, parse_torch
+
+
+@dataclass(frozen=True)
+class Expected:
+    """None is "not known"."""
+
+    torch: str | None
+    release: tables.Release | None
+    cuda: str | None  # a version, or "cpu"
+    bundled_cudnn: str | None
+
+
+def expect(request: Request, torch: str | None = None) -> Expected:
+    """`torch` is the exact version, once a moving value or a ref has been resolved."""
+    image = tables.nvcr_images().get(nvcr_release(request.base) or "")
+    cuda = None if request.cuda == DEFAULT else cuda_version(request.cuda)
+    if request.torch is None:
+        if image is None:
+            return Expected(None, None, cuda, None)
+        return Expected(image.torch or None, None, image.cuda, image.cudnn or None)
+    value = parse_torch(request.torch)
+    torch = torch or (value.text if value.kind == "release" else None)
+    release = tables.release_of(torch) if torch else None
+    if release and len(numbers(str(torch))) == 2:
+        torch = release.last
+    cuda = cuda or value.variant
+    if request.install == "source":
+        cuda = cuda or _default_toolkit(request, release, image)
+    elif release and value.kind in ("release", "latest"):
+        cuda = cuda or release.default
+    if not release or cuda == "cpu" or value.kind == "wheel":
+        return Expected(torch, release, cuda, None)
+    return Expected(torch, release, cuda, release.variants.get(cuda or ""))
+
+
+def _default_toolkit(
+    request: Request, release: tables.Release | None, image: tables.NvcrImage | None
+) -> str | None:
+    if is_nvcr(request.base):
+        return image.cuda if image else None
+    # Only our own choice of base lets us follow the wheel; elsewhere the toolkit is a given.
+    return release.default if release and request.base == "cuda" else None
+
+
+def default_python(requests: list[Request], running: str) -> str:
+    """The running Python, or the nearest one that every torch here has a wheel for."""
+    spans = [
+        tables.Span(*release.python)
+        for request in requests
+        if request.python == DEFAULT and (release := expect(request).release)
+    ]
+    minor = numbers(running)[1]
+    candidates = [f"3.{n}" for n in sorted(range(8, minor + 4), key=lambda n: abs(n - minor))]
+    return next((v for v in candidates if all(v in span for span in spans)), running)

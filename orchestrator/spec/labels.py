@@ -1,0 +1,139 @@
+"""A cell's label against its fingerprint. Only the fingerprint is believed."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from ..model.axes import BUNDLED, DEFAULT
+from ..model.cell import Request
+from ..model.run import Fingerprint
+from .compat import downgrade_note
+from .values import cuda_version, has_prefix, is_path, is_wheel, numbers, parse_torch
+
+Resolved = Mapping[str, str]
+_STRAY_LIBRARY = "another copy may be on LD_LIBRARY_PATH (try env.LD_LIBRARY_PATH: unset)"
+
+
+def _same_version(found: str, wanted: str) -> bool:
+    """A local part such as +cu126 counts only when it was asked for."""
+    try:
+        version = Version(found)
+        return (version if "+" in wanted else Version(version.public)) == Version(wanted)
+    except InvalidVersion:
+        return found == wanted
+
+
+def _torch(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
+    found, wanted = seen.get("torch"), resolved.get("torch")
+    if request.torch is None or wanted is None:
+        return
+    if not found:
+        yield f"torch {wanted} was installed, but no torch loaded"
+    elif request.install == "source":
+        commit = seen.get("commit") or ""
+        if re.fullmatch(r"[0-9a-f]{40}", commit) and commit != wanted:
+            yield f"labelled commit {wanted[:10]}, but the torch that loaded is {commit[:10]}"
+    elif not _same_version(found, wanted.partition("+")[0]):
+        yield f"labelled torch {wanted}, but {found} loaded"
+
+
+def _cuda(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
+    if request.torch is None or not seen.get("torch"):
+        return
+    found = seen.get("cuda") or "cpu"
+    wanted = None if request.cuda == DEFAULT else cuda_version(request.cuda)
+    wanted = wanted or parse_torch(request.torch).variant
+    if request.install == "source":
+        wanted = wanted or resolved.get("cuda")
+        if found == "cpu" and wanted not in (None, "cpu"):
+            yield f"the source build lost CUDA {wanted} and is CPU-only; see its build log"
+            return
+        if found != "cpu" and not seen.get("cudnn") and resolved.get("cudnn"):
+            yield "the source build lost cuDNN; see its build log"
+    if wanted and cuda_version(found) != cuda_version(wanted):
+        built = "is CPU-only" if found == "cpu" else f"was built for CUDA {found}"
+        yield f"labelled cuda {wanted}, but the torch that loaded {built}"
+
+
+def _folders(seen: Fingerprint, stem: str) -> list[str]:
+    paths = map(PurePosixPath, seen.get("libraries", ()))
+    return sorted({str(path.parent) for path in paths if path.name.startswith(stem)})
+
+
+def _cudnn(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
+    found = seen.get("cudnn")
+    if len(folders := _folders(seen, "libcudnn")) > 1:
+        yield f"parts of cuDNN loaded from both {' and '.join(folders)}; {_STRAY_LIBRARY}"
+    if request.cudnn != BUNDLED and not found:
+        yield f"labelled cuDNN {request.cudnn}, but this torch loaded no cuDNN"
+    wanted = resolved.get("cudnn")
+    if (
+        found
+        and wanted
+        and numbers(wanted)
+        and not has_prefix(found, ".".join(wanted.split(".")[:3]))
+    ):
+        yield f"labelled cuDNN {wanted}, but {found} loaded; {_STRAY_LIBRARY}"
+    elif found and is_path(request.cudnn) and not all("nvidia/cudnn/lib" in f for f in folders):
+        yield f"labelled cuDNN {request.cudnn}, but it loaded from {folders[0]}; {_STRAY_LIBRARY}"
+
+
+def _packages(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
+    for name, typed in request.pip:
+        found = seen.get("packages", {}).get(canonicalize_name(name))
+        wanted = resolved.get(f"pip.{name}", typed)
+        if not found or not (is_wheel(wanted) or _same_version(found, wanted)):
+            yield f"labelled pip.{name} {wanted}, but {found or 'none'} is installed"
+        library = re.fullmatch(r"nvidia-(cublas|nccl)(-cu\d+)?", canonicalize_name(name))
+        loaded = seen.get(library[1]) if library else None
+        if library and found and loaded and not has_prefix(found, loaded):
+            yield f"labelled pip.{name} {wanted}, but {loaded} loaded; {_STRAY_LIBRARY}"
+
+
+def mismatch(request: Request, resolved: Resolved, seen: Fingerprint) -> str | None:
+    """Why this process is not the cell that it claims to be, if it isn't."""
+    problems = []
+    if numbers(request.python) and not has_prefix(seen.get("python", ""), request.python):
+        problems.append(f"labelled Python {request.python}, but {seen.get('python')} ran")
+    problems += _packages(request, resolved, seen)
+    if "libraries" in seen:  # a script that never imports torch has nothing to show
+        for check in (_torch, _cuda, _cudnn):
+            problems += check(request, resolved, seen)
+    return problems[0] if problems else None
+
+
+def pinned_by_observation(request: Request, seen: Fingerprint) -> dict[str, str]:
+    """Exact values that only a finished environment can tell."""
+    packages = seen.get("packages", {})
+    cudnn = [v for name, v in packages.items() if re.fullmatch(r"nvidia-cudnn-cu\d+", name)]
+    found = {"python": seen.get("python")}
+    if is_path(request.cudnn):
+        found["cudnn"] = seen.get("cudnn")
+    elif len(cudnn) == 1 and seen.get("cudnn") and (request.cudnn != BUNDLED or request.torch):
+        found["cudnn"] = cudnn[0]
+    if request.install != "source" and request.torch and seen.get("torch"):
+        found["cuda"] = seen.get("cuda") or "cpu"
+    for name, _ in request.pip:
+        found[f"pip.{name}"] = packages.get(canonicalize_name(name))
+    return {axis: value for axis, value in found.items() if value}
+
+
+def caveats(request: Request, seen: Fingerprint) -> list[str]:
+    notes = []
+    loaded, built_for = seen.get("cudnn") or "", seen.get("cudnn_built_for") or ""
+    if request.cudnn != BUNDLED and loaded and numbers(loaded)[:2] < numbers(built_for)[:2]:
+        notes.append(downgrade_note(loaded, built_for))
+    build = seen.get("build", {})
+    wanted = {"MKL": True, "MAGMA": bool(seen.get("cuda"))}
+    lacking = [
+        n for n, needed in wanted.items() if needed and build.get(f"has_{n.lower()}") != "True"
+    ]
+    if request.install == "source" and lacking:
+        notes.append(
+            f"built without {' and '.join(lacking)}, which official wheels have: "
+            "CPU BLAS and torch.linalg timings don't compare with theirs"
+        )
+    return notes

@@ -1,0 +1,216 @@
+"""matrix.yaml's bytes -> a Matrix, or an error with the file, line, cause and fix."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ..model.axes import UNSET, family, left_out_value
+from ..model.errors import UsageError, suggest
+from ..model.matrix import Entry, Matrix, Mirrors, Origin, Place
+from . import values
+from .document import read_document
+from .schema import EntrySchema, MatrixSchema, MirrorsSchema, SourceSchema
+from .units import parse_duration, parse_percentage
+
+DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
+_SCHEMAS: dict[Any, type[BaseModel]] = {
+    "benchmarks": EntrySchema,
+    "sources": SourceSchema,
+    "mirrors": MirrorsSchema,
+}
+_EXPECTED = {
+    "string_type": "a single value",
+    "list_type": "a list, like [a, b]",
+    "dict_type": "a mapping, like {name: value}",
+    "model_type": "a mapping, like {name: value}",
+    "bool_parsing": "true or false",
+    "int_parsing": "a whole number",
+    "greater_than": "a number above zero",
+    "too_short": "at least one item",
+}
+_KEYS_OF = {"builtin": set(), "file": {"params"}, "command": {"name", "metric", "unit", "better"}}
+
+
+def _shape_error(failure: ValidationError, origin: Origin) -> UsageError:
+    # An unknown key often explains the other complaints.
+    error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    place: Place = tuple(error["loc"])
+    while error["type"] != "missing" and place not in origin.lines:
+        place = place[:-1]
+    key = next((part for part in reversed(place) if isinstance(part, str)), "the file")
+    if error["type"] == "extra_forbidden":
+        if len(place) == 1 and key != "runtime" and not values.axis_problem(key):
+            return origin.error(place, f'"{key}" is an axis; indent it under "axes:"')
+        known = _SCHEMAS.get(place[0], MatrixSchema).model_fields
+        return origin.error(place, f'unknown key "{key}"; {suggest(key, known)}')
+    if error["type"] == "missing":
+        return origin.error(place, f'"{key}" is missing; add it')
+    if error["type"] == "literal_error":
+        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        typed = str(error["input"])
+        return origin.error(place, f'{key} can\'t be "{typed}"; {suggest(typed, choices)}')
+    if place[0] == "axes" and isinstance(error["input"], dict):
+        return origin.error(
+            place, values.axis_problem(key) or f"{key} takes plain values; quote it"
+        )
+    if error["input"] is None:
+        return origin.error(place, f"{key} has an empty value; give it one, or remove it")
+    return origin.error(place, f"{key} must be {_EXPECTED.get(error['type'], error['msg'])}")
+
+
+def _converted(convert: Callable[[str], float], text: str, place: Place, origin: Origin) -> float:
+    try:
+        return convert(text)
+    except ValueError as error:
+        raise origin.error(place, str(error)) from None
+
+
+def _check_metric(raw: EntrySchema, place: Place, origin: Origin) -> None:
+    if raw.metric is None:
+        if unused := {"unit", "better"} & raw.model_fields_set:
+            key = min(unused)
+            raise origin.error((*place, key), f'"{key}" describes a metric; add one, or remove it')
+        return
+    try:
+        pattern = re.compile(raw.metric)
+    except re.error as error:
+        message = f"the metric is not a valid regular expression: {error}; correct it"
+        raise origin.error((*place, "metric"), message) from None
+    if pattern.groups > 1 and not pattern.groupindex:
+        message = "the metric has several groups; name each (?P<name>...), or use (?:...)"
+        raise origin.error((*place, "metric"), message)
+
+
+def _entry(raw: EntrySchema, place: Place, origin: Origin) -> Entry:
+    kinds = [kind for kind in _KEYS_OF if getattr(raw, kind)]
+    if len(kinds) != 1:
+        raise origin.error(place, 'a benchmark takes exactly one of "builtin", "file" or "command"')
+    for owner, keys in _KEYS_OF.items():
+        if owner != kinds[0] and (stray := keys & raw.model_fields_set):
+            key = min(stray)
+            raise origin.error((*place, key), f'"{key}" goes with "{owner}" only; remove it')
+    for name, choices in raw.params.items():
+        if not choices:
+            raise origin.error((*place, "params", name), f'"{name}" has no values; give it one')
+    _check_metric(raw, place, origin)
+    return Entry(
+        builtin=raw.builtin,
+        file=raw.file,
+        command=shlex.join(raw.command) if isinstance(raw.command, list) else raw.command,
+        name=raw.name,
+        params={name: tuple(choices) for name, choices in raw.params.items()},
+        metric=raw.metric,
+        unit=raw.unit or ("/s" if raw.better == "higher" else "s"),
+        better=raw.better,
+        cores=raw.cores,
+        gpus=raw.gpus,
+        timeout=_converted(parse_duration, raw.timeout, (*place, "timeout"), origin),
+    )
+
+
+def _check_axes(matrix: Matrix) -> None:
+    error = matrix.origin.error
+    for axis, listed in matrix.axes.items():
+        if not listed:
+            empty = f'axis "{axis}" is empty; give it a value, or remove it'
+            raise error(("axes", axis), values.axis_problem(axis) or empty)
+        if len(set(listed)) < len(listed):
+            i = next(i for i, value in enumerate(listed) if value in listed[:i])
+            raise error(("axes", axis, i), f'{axis} lists "{listed[i]}" twice; remove one')
+    mentions = matrix.mentions()
+    from_source = any(axis == "install" and value != "wheel" for _, axis, value in mentions)
+    for place, axis, value in mentions:
+        if problem := values.axis_problem(axis):
+            raise error(place[:2] if place[0] == "axes" else place, problem)
+        if problem := values.value_problem(axis, value):
+            raise error(place, problem)
+        if place[0] == "setups" and len(matrix.axes.get(axis, ())) > 1:
+            raise error(place, f'{axis} also varies under "axes"; keep it in one of the two')
+        if axis == "torch" and values.parse_torch(value).kind == "ref" and not from_source:
+            raise error(
+                place,
+                f'torch "{value}" is not a release such as 2.7.0, latest, nightly or a wheel; '
+                'for a git ref, add "install: source"',
+            )
+        name = axis.partition(".")[2]
+        needs_repository = family(axis) == "source" and value != UNSET and "#" not in value
+        if needs_repository and name not in matrix.sources:
+            raise error(place, f"{axis} has no repository; add sources: {{{name}: {{repo: URL}}}}")
+
+
+def _check_exclusions(matrix: Matrix) -> None:
+    known: dict[str, dict[str, None]] = {}
+    for _, axis, value in matrix.mentions():
+        known.setdefault(axis, {})[value] = None
+    for i, rule in enumerate(matrix.exclude):
+        if not rule or not all(rule.values()):
+            raise matrix.origin.error(("exclude", i), "this exclusion is empty; name axis values")
+        for axis, listed in rule.items():
+            place = ("exclude", i, axis)
+            if axis not in known:
+                message = f'"{axis}" is not an axis of this matrix; {suggest(axis, known)}'
+                raise matrix.origin.error(place, message)
+            for value in set(listed) - {*known[axis], left_out_value(axis)}:
+                message = f'{axis} never has the value "{value}"; {suggest(value, known[axis])}'
+                raise matrix.origin.error(place, message)
+
+
+def _validated(document: Any, origin: Origin) -> MatrixSchema:
+    if not isinstance(document, dict):
+        problem = "the file is empty" if document is None else 'expected keys such as "axes:"'
+        raise origin.error((), f"{problem}; `matrix init` writes a file to start from")
+    # A section with everything commented out is simply absent. `x-` keys hold anchors.
+    kept = {
+        key: value
+        for key, value in document.items()
+        if not key.startswith("x-")
+        and (value is not None or key == "benchmarks" or key not in MatrixSchema.model_fields)
+    }
+    try:
+        return MatrixSchema.model_validate(kept)
+    except ValidationError as failure:
+        raise _shape_error(failure, origin) from None
+
+
+def _check_names(raw: MatrixSchema, origin: Origin) -> None:
+    if not DEVICE.fullmatch(raw.device):
+        fix = "write auto, cpu, cuda or cuda:N"
+        raise origin.error(("device",), f'device can\'t be "{raw.device}"; {fix}')
+    for name in raw.data:
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            message = f'"{name}" can\'t name a folder; use letters, digits, ., _ and -'
+            raise origin.error(("data", name), message)
+
+
+def parse_matrix(data: bytes, file: str, mirrors: Mapping[str, str] | None = None) -> Matrix:
+    """`mirrors` are this machine's, which the file's own outrank."""
+    document, origin = read_document(data, file)
+    raw = _validated(document, origin)
+    _check_names(raw, origin)
+    listed = raw.requirements
+    names_file = isinstance(listed, str) and bool(re.search(r"\.(txt|in)$|^[\w./-]*/", listed))
+    matrix = Matrix(
+        origin=origin,
+        runtime=raw.runtime,
+        device=raw.device,
+        threshold=_converted(parse_percentage, raw.threshold, ("threshold",), origin),
+        check=tuple(raw.check),
+        pin=raw.pin,
+        axes={axis: tuple(choices) for axis, choices in raw.axes.items()},
+        setups=raw.setups,
+        exclude=tuple({axis: tuple(v) for axis, v in rule.items()} for rule in raw.exclude),
+        include=tuple(raw.include),
+        requirements=() if names_file else (listed,) if isinstance(listed, str) else tuple(listed),
+        requirements_file=str(listed) if names_file else None,
+        files=tuple(raw.files),
+        data=raw.data,
+        sources={name: source.repo for name, source in raw.sources.items()},
+        mirrors=Mirrors(**{**(mirrors or {}), **raw.mirrors.model_dump(exclude_none=True)}),
+        entries=tuple(_entry(e, ("benchmarks", i), origin) for i, e in enumerate(raw.benchmarks)),
+    )
+    _check_axes(matrix)
+    _check_exclusions(matrix)
+    return matrix

@@ -1,0 +1,123 @@
+"""What is known about releases, kept as data beside this file."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import yaml
+
+from ..values import numbers
+
+
+@cache
+def _table(name: str) -> Any:
+    text = resources.files(__name__).joinpath(f"{name}.yaml").read_text(encoding="utf-8")
+    return yaml.load(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))  # all text
+
+
+@dataclass(frozen=True)
+class Release:
+    minor: str
+    last: str
+    python: tuple[str, str]
+    default: str
+    variants: dict[str, str]
+    maybe: tuple[str, ...]
+    static: tuple[str, ...]
+    arch: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    image: str
+    ubuntu: str
+    driver: str
+
+
+@dataclass(frozen=True)
+class NvcrImage:
+    torch: str
+    cuda: str
+    cudnn: str
+
+
+@dataclass(frozen=True)
+class Span:
+    """Versions from `first` to `last`, where `last` covers its own patch releases."""
+
+    first: str
+    last: str | None = None
+
+    def __contains__(self, version: str) -> bool:
+        given, first = numbers(version), numbers(self.first)
+        last = numbers(self.last) if self.last else None
+        return given >= first[: len(given)] and (last is None or given[: len(last)] <= last)
+
+    def __str__(self) -> str:
+        return f"{self.first} to {self.last}" if self.last else f"{self.first} and later"
+
+
+@cache
+def releases() -> dict[str, Release]:
+    """By minor version, oldest first."""
+    return {
+        minor: Release(
+            minor=minor,
+            last=row["last"],
+            python=tuple(row["python"]),
+            default=row["default"],
+            variants=row["variants"],
+            maybe=tuple(row.get("maybe", ())),
+            static=tuple(row.get("static", ())),
+            arch=tuple(map(int, row.get("arch", ()))),
+        )
+        for minor, row in _table("torch").items()
+    }
+
+
+def release_of(version: str) -> Release | None:
+    return releases().get(".".join(map(str, numbers(version)[:2])))
+
+
+def newest_release() -> Release:
+    return list(releases().values())[-1]
+
+
+@cache
+def toolkits() -> dict[str, Toolkit]:
+    return {version: Toolkit(**row) for version, row in _table("cuda")["toolkits"].items()}
+
+
+def driver_floor(cuda: str) -> str | None:
+    floor: str | None = _table("cuda")["driver_floor"].get(cuda.partition(".")[0])
+    return floor
+
+
+def toolkits_for_arch(arch: int) -> Span | None:
+    ends = _table("cuda")["arch"].get(str(arch))
+    return Span(*ends) if ends else None
+
+
+def published_cudnn(cuda: str) -> Span | None:
+    ends = _table("cuda")["cudnn_packages"].get(cuda.partition(".")[0])
+    return Span(*ends) if ends else None
+
+
+def toolkits_for_source(torch: str) -> Span | None:
+    rows = _table("cuda")["source_range"].items()
+    reached = [ends for since, ends in rows if numbers(torch) >= numbers(since)]
+    return Span(*reached[-1]) if reached else None
+
+
+@cache
+def nvcr_images() -> dict[str, NvcrImage]:
+    return {tag: NvcrImage(*row) for tag, row in _table("nvcr").items()}
+
+
+def idle_flag(variable: str, torch: str | None) -> str | None:
+    """Why a build variable does nothing in that version of torch, if it is known not to."""
+    row = _table("flags").get(variable)
+    if not row or ("since" in row and numbers(torch or "") < numbers(row["since"])):
+        return None
+    return f"build.{variable} {row['why']}"

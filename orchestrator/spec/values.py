@@ -1,0 +1,164 @@
+"""Which axes exist, which values they take, and what those values mean."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from ..model.axes import BUNDLED, DEFAULT, FAMILIES, PLAIN, UNSET, Axes, family, members
+from ..model.errors import suggest
+
+SWITCHES = ("tf32", "cudnn_tf32", "cudnn_benchmark", "cudnn_enabled", "deterministic", "mkldnn")
+SETTINGS = (*SWITCHES, "threads", "sdpa")
+_SWITCH_WORDS = {"on": "on", "true": "on", "off": "off", "false": "off"}
+_CHOICES = {
+    "install": ("wheel", "source", "preinstalled"),
+    "runtime": ("docker", "venv", "auto"),
+    "host": ("local",),
+    "set.sdpa": (DEFAULT, "flash", "efficient", "math", "cudnn"),
+}
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PACKAGE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
+_RELEASE = re.compile(r"v?(\d+\.\d+(?:\.\d+)?)(?:\+(cpu|cu\d{3}))?")
+_REF = r"(.+#)?(?!.*\.\.)[\w][\w./+@~^-]*"
+_IMAGE = r"[a-z0-9][a-zA-Z0-9._:/-]*(@sha256:[0-9a-f]{64})?"
+_PATTERNS = {
+    "cuda": (r"default|cpu|\d{2}\.\d(\.\d+)?|cu\d{3}", "a version such as 12.6, cpu or default"),
+    "cudnn": (r"bundled|\d+(\.\d+){0,3}|.*/.*", "bundled, a version such as 9.10, or ./a/folder"),
+    "python": (r"default|3\.\d+(\.\d+)?|.*/.*", "a version such as 3.11, or an interpreter's path"),
+    "base": (rf"nvcr:(\d\d\.\d\d|latest)|(?!nvcr:){_IMAGE}", "cuda, nvcr:25.03, or an image"),
+    "set.threads": (r"default|[1-9]\d{0,3}", "a number of threads, or default"),
+    "pip": (r"default|latest|\d[\w.+!-]*|.+\.whl", "a version such as 1.26.4, latest, or a wheel"),
+    "source": (_REF, "a commit, tag or branch"),
+    "torch": (
+        rf"nightly:.+|.+\.whl([#?].*)?|{_REF}",
+        "a release, latest, nightly, a wheel or a ref",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class TorchValue:
+    kind: Literal["release", "latest", "nightly", "wheel", "ref"]
+    text: str = ""  # the version, the date as YYYYMMDD, the wheel's place, or the ref
+    variant: str | None = None  # from 2.7.0+cu128
+
+
+def parse_torch(value: str) -> TorchValue:
+    if value in ("latest", "nightly"):
+        return TorchValue("latest" if value == "latest" else "nightly")
+    if value.startswith("nightly:"):
+        return TorchValue("nightly", value.removeprefix("nightly:").replace("-", ""))
+    if is_wheel(value):
+        return TorchValue("wheel", value)
+    if release := _RELEASE.fullmatch(value):
+        return TorchValue("release", release[1], release[2] and cuda_version(release[2]))
+    return TorchValue("ref", value)
+
+
+def is_wheel(value: str) -> bool:
+    return bool(re.search(r"\.whl([#?]|$)", value))
+
+
+def is_url(value: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:", value))
+
+
+def is_path(value: str) -> bool:
+    return "/" in value and not is_url(value)
+
+
+def is_nvcr(base: str | None) -> bool:
+    return bool(base) and str(base).startswith(("nvcr:", "nvcr.io/nvidia/pytorch"))
+
+
+def nvcr_release(base: str | None) -> str | None:
+    match = re.search(r":(\d\d\.\d\d)", base or "")
+    return match[1] if match and is_nvcr(base) else None
+
+
+def cuda_version(value: str) -> str:
+    """cu126 and 12.6.3 are both 12.6. `cpu` and `default` stay as they are."""
+    if re.fullmatch(r"cu\d{3}", value):
+        return f"{value[2:4]}.{value[4]}"
+    return ".".join(value.split(".")[:2])
+
+
+def variant_tag(cuda: str) -> str:
+    return cuda if cuda == "cpu" else f"cu{cuda.replace('.', '')}"
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """The leading numbers of a version: 2.7.0a0+7c8e is (2, 7, 0)."""
+    match = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def has_prefix(version: str, prefix: str) -> bool:
+    wanted = numbers(prefix)
+    return numbers(version)[: len(wanted)] == wanted
+
+
+def settings_of(axes: Axes) -> dict[str, str]:
+    """A cell's `set.*`, in the words that the worker takes."""
+    return {
+        name: _SWITCH_WORDS.get(value.lower(), value)
+        for name, value in members(axes, "set").items()
+        if value.lower() != DEFAULT
+    }
+
+
+def variables_of(axes: Axes) -> dict[str, str | None]:
+    return {name: None if v == UNSET else v for name, v in members(axes, "env").items()}
+
+
+def axis_problem(axis: str) -> str | None:
+    kind, _, name = axis.partition(".")
+    if axis in PLAIN:
+        return None
+    if axis in FAMILIES:
+        return f'"{axis}" needs a name; write one axis for each, like {axis}.NAME: [a, b]'
+    if kind not in FAMILIES or (kind == "set" and name not in SETTINGS):
+        known = [*PLAIN, *(f"set.{setting}" for setting in SETTINGS)]
+        known += [f"{other}.{name or 'NAME'}" for other in FAMILIES if other not in ("set", kind)]
+        if axis.isupper() and _VARIABLE.fullmatch(axis):
+            return f'unknown axis "{axis}"; did you mean "env.{axis}" or "build.{axis}"?'
+        return f'unknown axis "{axis}"; {suggest(axis, known)}'
+    if kind in ("env", "build") and not _VARIABLE.fullmatch(name):
+        return f'"{name}" is not a variable name; use letters, digits and _'
+    if kind in ("pip", "source"):
+        if not _PACKAGE.fullmatch(name):
+            return f'"{name}" is not a package name; use letters, digits, ., _ and -'
+        if canonicalize_name(name) == "torch":
+            return f'torch has an axis of its own; write "torch" in place of "{axis}"'
+        if re.fullmatch(r"nvidia-cudnn-cu\d+", canonicalize_name(name)):
+            return f'cuDNN has an axis of its own; write "cudnn" in place of "{axis}"'
+    return None
+
+
+def _is_date(text: str) -> bool:
+    try:
+        return len(text) == 8 and bool(date(int(text[:4]), int(text[4:6]), int(text[6:])))
+    except ValueError:
+        return False
+
+
+def value_problem(axis: str, value: str) -> str | None:
+    if "\0" in value:
+        return f"{axis} holds a NUL character; remove it"
+    choices = _CHOICES.get(axis)
+    if axis.removeprefix("set.") in SWITCHES and value.lower() not in (*_SWITCH_WORDS, DEFAULT):
+        choices = ("on", "off", DEFAULT)
+    if choices and value not in choices:
+        return f'{axis} can\'t be "{value}"; {suggest(value, choices)}'
+    pattern, expected = _PATTERNS.get(axis) or _PATTERNS.get(family(axis)) or ("(?s).*", "")
+    if not re.fullmatch(pattern, value):
+        many = " To vary it, write a list: [a, b]" if "," in value else ""
+        close = suggest(value, [BUNDLED]) if axis == "cudnn" and value.isalpha() else ""
+        fix = close if close.startswith("did") else f"write {expected}.{many}".rstrip(".")
+        return f'{axis} can\'t be "{value}"; {fix}'
+    if axis == "torch" and value.startswith("nightly:") and not _is_date(parse_torch(value).text):
+        return f'"{value}" has no valid date; write it like nightly:2026-03-14'
+    return None

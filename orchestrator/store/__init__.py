@@ -1,0 +1,1 @@
+"""results/ and the cache on disk; tables from elsewhere."""

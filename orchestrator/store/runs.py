@@ -1,0 +1,156 @@
+"""results/: one folder for each run, saved as it goes. docs/results.md gives the format."""
+
+import contextlib
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from ..model.errors import MatrixError, UsageError, suggest
+from ..model.run import Fingerprint, Header, Process, RoundEnd, Run, Stop
+from ..model.text import digest, redact
+from .files import append_lines, write_whole
+
+FORMAT = 1
+Event = Process | RoundEnd | Stop
+_HEADER = TypeAdapter(Header)
+_EVENTS: dict[str, TypeAdapter[Any]] = {
+    "process": TypeAdapter(Process),
+    "round": TypeAdapter(RoundEnd),
+    "stop": TypeAdapter(Stop),
+}
+_EVENT_NAMES = {Process: "process", RoundEnd: "round", Stop: "stop"}
+
+
+def new_run_id(created: datetime) -> str:
+    return f"{created.astimezone(timezone.utc):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_credentials(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_credentials(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _line(event: Event) -> bytes:
+    name = _EVENT_NAMES[type(event)]
+    record = _EVENTS[name].dump_python(event, mode="json", exclude_defaults=True)
+    text = json.dumps({name: record}, separators=(",", ":"))
+    if "://" in text:
+        text = json.dumps({name: _without_credentials(record)}, separators=(",", ":"))
+    return text.encode()
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def write_header(self, header: Header) -> None:
+        record = _without_credentials(_HEADER.dump_python(header, mode="json"))
+        write_whole(
+            self.path / "run.json", json.dumps({"format": FORMAT, **record}, indent=1).encode()
+        )
+
+    def append(self, *events: Event) -> None:
+        append_lines(self.path / "events.jsonl", [_line(event) for event in events])
+
+    def write(self, run: Run) -> None:
+        """A whole run at once. The header goes last, so a half-written one isn't a run."""
+        self.path.mkdir(parents=True)
+        self.append(*run.processes, *run.rounds, *run.stops)
+        self.write_header(run.header)
+
+    def save_fingerprint(self, fingerprint: Fingerprint) -> str:
+        name = digest(fingerprint)
+        if not (path := self.path / "fingerprints" / f"{name}.json").exists():
+            write_whole(path, json.dumps(fingerprint, indent=1, sort_keys=True).encode())
+        return name
+
+    def save_log(self, name: str, text: str) -> str:
+        write_whole(self.path / "logs" / f"{name}.log", text.encode())
+        return f"logs/{name}.log"
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise MatrixError(
+                f"another command is measuring run {self.path.name}; let it end"
+            ) from None
+        with lock:
+            yield
+
+    def read_header(self) -> Header:
+        path = self.path / "run.json"
+        try:
+            record = json.loads(path.read_bytes())
+            if record["format"] > FORMAT:
+                raise UsageError(
+                    f"{path} is in format {record['format']}, and this version reads up to "
+                    f"{FORMAT}; upgrade torch-matrix"
+                )
+            return _HEADER.validate_python(record)
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{path} is damaged; restore it, or name another run") from None
+
+    def read(self) -> Run:
+        header, damage = self.read_header(), []
+        events: dict[str, list[Any]] = {name: [] for name in _EVENTS}
+        path = self.path / "events.jsonl"
+        for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+            try:
+                ((name, record),) = json.loads(line).items()
+                events[name].append(_EVENTS[name].validate_python(record))
+            except (ValueError, KeyError, AttributeError, ValidationError):
+                damage.append(f"{path}:{number} is torn or damaged, and was passed over")
+        fingerprints = {}
+        for file in self.path.glob("fingerprints/*.json"):
+            try:
+                fingerprints[file.stem] = json.loads(file.read_bytes())
+            except ValueError:
+                damage.append(f"{file} is damaged, and was passed over")
+        processes, rounds, stops = (tuple(events[name]) for name in _EVENTS)
+        return Run(header, processes, rounds, stops, fingerprints, tuple(damage))
+
+
+class Results:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def folder(self, run_id: str) -> RunFolder:
+        return RunFolder(self.path / run_id)
+
+    def oldest_first(self) -> Sequence[RunFolder]:
+        # Ids tell the second. Within one, the order of writing decides.
+        headers = self.path.glob("*/run.json")
+        ordered = sorted(
+            headers, key=lambda path: (path.parent.name[:15], path.stat().st_mtime_ns, path)
+        )
+        return [RunFolder(path.parent) for path in ordered]
+
+    def find(self, name: str | None) -> RunFolder:
+        """The latest run, or one named by its id, the start of its id, or its folder."""
+        if name and Path(name, "run.json").exists():
+            return RunFolder(Path(name))
+        folders = self.oldest_first()
+        if not folders:
+            raise UsageError(
+                f"{self.path} holds no run; `matrix run` makes one, --results finds others"
+            )
+        if name in (None, "latest"):
+            return folders[-1]
+        matching = [folder for folder in folders if folder.path.name.startswith(str(name))]
+        if len(matching) != 1:
+            known = [folder.path.name for folder in reversed(matching or folders)]
+            problem = "several runs start with" if matching else "no run is called"
+            raise UsageError(f'{problem} "{name}" in {self.path}; {suggest(str(name), known)}')
+        return matching[0]

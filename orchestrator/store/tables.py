@@ -1,0 +1,89 @@
+"""Rows from a table as people and spreadsheets save it: any delimiter, encoding or title."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..model.decoding import decode
+from ..model.errors import UsageError
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # lines
+_INVISIBLE = "\ufeff\u200b"
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    delimiter: str
+    header: list[str]
+    header_line: int
+    rows: list[tuple[int, list[str]]]  # with their line numbers
+
+    def error(self, line: int, message: str) -> UsageError:
+        return UsageError(f"{self.file}:{line}: {message}")
+
+
+def _text(data: bytes, file: str) -> str:
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{file}: this is a spreadsheet's own format; save it as CSV")
+    try:
+        text = decode(data)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")  # what Excel's plain CSV is in the West
+    return text.rstrip("\x1a\0")
+
+
+def _clean(fields: Sequence[str]) -> list[str]:
+    return [field.strip().strip(_INVISIBLE) for field in fields]
+
+
+def _find_header(
+    lines: list[str], is_header: Callable[[list[str]], bool]
+) -> tuple[int, str] | None:
+    for number, line in enumerate(lines[:_HEADER_WITHIN]):
+        for delimiter in _DELIMITERS:
+            try:
+                fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:
+                continue
+            if is_header(_clean(fields)):
+                return number, delimiter
+    return None
+
+
+def read_table(
+    data: bytes, file: str, is_header: Callable[[list[str]], bool], expected: str
+) -> Table:
+    """`expected` says in words what `is_header` looks for."""
+    lines = io.StringIO(_text(data, file), newline=None).readlines()
+    found = _find_header(lines, is_header)
+    if found is None:
+        first = next((line.strip() for line in lines if line.strip()), None)
+        starts = f'the file starts with "{first[:80]}"' if first else "the file is empty"
+        raise UsageError(f"{file}:1: no header row names {expected}; {starts}")
+    start, delimiter = found
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    header = _clean(next(reader))
+    rows: list[tuple[int, list[str]]] = []
+    table = Table(file, delimiter, header, start + 1, rows)
+    try:
+        for fields in map(_clean, reader):
+            line, filled = start + reader.line_num, [field for field in fields if field]
+            is_rule = all(re.fullmatch(r":?-{3,}:?", field) for field in filled)  # or empty
+            is_comment = len(filled) == 1 and filled[0].startswith("#")
+            if is_rule or is_comment or fields == header:
+                continue
+            if any(fields[len(header) :]):
+                hint = "; a decimal comma needs quotes, or semicolons between columns" * (
+                    delimiter == ","
+                )
+                raise table.error(
+                    line, f"this row has {len(fields)} columns and the header {len(header)}{hint}"
+                )
+            rows.append((line, fields[: len(header)] + [""] * (len(header) - len(fields))))
+    except csv.Error as error:
+        raise table.error(start + reader.line_num, f"{error}; check the quotes") from None
+    return table

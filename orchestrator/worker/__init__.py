@@ -1,0 +1,4 @@
+"""Runs inside a cell: Python 3.8+, the standard library, and torch where there is one.
+
+The orchestrator copies this folder in at run time and talks to it only as a process.
+"""

@@ -1,0 +1,127 @@
+"""Child processes whose output is bounded and that leave nothing behind."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_KEPT_BYTES = 8 << 20  # at each end of the output
+_libc = ctypes.CDLL(None)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of anything that a benchmark detaches, so that we can end it."""
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _own_children() -> list[int]:
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(stat.parent.name))
+    return found
+
+
+def end_all() -> None:
+    """Kill and reap our children, then the orphans that this hands to us."""
+    while pids := _own_children():
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+
+def describe_exit(code: int) -> str:
+    # A shell reports its command's signal as 128 + N.
+    number = -code if code < 0 else code - 128
+    if number == signal.SIGKILL:
+        return "killed by SIGKILL, which often means out of memory"
+    if 0 < number < signal.SIGRTMIN and number in signal.valid_signals():
+        return f"killed by {signal.Signals(number).name}"
+    return f"exited with code {code}"
+
+
+class Child:
+    """A process in its own group, with the start and the end of its output kept."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        folder: Path,
+        cpus: Sequence[int],
+        **options: Any,
+    ) -> None:
+        def prepare() -> None:
+            _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            os.sched_setaffinity(0, cpus)
+            # When memory runs out, the kernel should pick the benchmark and not us.
+            with contextlib.suppress(OSError):
+                Path("/proc/self/oom_score_adj").write_text("1000")
+
+        self.process = subprocess.Popen(
+            command,
+            env=variables,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=prepare,
+            **options,
+        )
+        self.started = time.perf_counter()
+        self._head = bytearray()
+        self._tail: deque[bytes] = deque()
+        self._tail_size = self._dropped = 0
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self) -> None:
+        assert self.process.stdout
+        while chunk := os.read(self.process.stdout.fileno(), 1 << 16):
+            if len(self._head) < _KEPT_BYTES:
+                self._head += chunk
+                continue
+            self._tail.append(chunk)
+            self._tail_size += len(chunk)
+            while self._tail_size > _KEPT_BYTES:
+                size = len(self._tail.popleft())
+                self._tail_size -= size
+                self._dropped += size
+
+    def wait(self, timeout: float) -> bool:
+        """Whether it ended in time. Popen's own timeout polls, which would blur a timing."""
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self.process.kill()
+
+        alarm = threading.Timer(timeout, expire)
+        alarm.daemon = True
+        alarm.start()
+        self.process.wait()
+        alarm.cancel()
+        return not expired.is_set()
+
+    def finish(self) -> str:
+        """End it and its descendants, and return what they printed."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        end_all()
+        self._reader.join(5)
+        gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
+        return (bytes(self._head) + gap + b"".join(self._tail)).decode(errors="replace")

@@ -1,0 +1,41 @@
+"""Which cores time, and which are left for everything else."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Iterable, Sequence
+
+
+def _physical_core(cpu: int) -> str:
+    siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+    try:
+        return siblings.read_text()
+    except OSError:
+        return str(cpu)
+
+
+def timing_order(allowed: Iterable[int]) -> list[int]:
+    """Whole cores before their hyper-threads, and core 0, which takes interrupts, last."""
+    whole = {_physical_core(cpu): cpu for cpu in sorted(allowed, reverse=True)}
+    first = sorted(whole.values(), reverse=True)
+    return first + sorted(set(allowed) - set(first), reverse=True)
+
+
+def for_lane(order: Sequence[int], lane: int, width: int) -> list[int]:
+    """The cores that the device numbered `lane` times on; other lanes get others."""
+    return [order[(lane * width + step) % len(order)] for step in range(min(width, len(order)))]
+
+
+def spare(order: Sequence[int], lanes: Iterable[int], width: int) -> list[int]:
+    """Cores that share nothing with a timing, or all of them when there are none."""
+    busy = {_physical_core(cpu) for lane in lanes for cpu in for_lane(order, lane, width)}
+    return [cpu for cpu in order if _physical_core(cpu) not in busy] or list(order)
+
+
+def pin(cpus: Iterable[int]) -> None:
+    """Move every thread of this process, not only the caller."""
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cpus)

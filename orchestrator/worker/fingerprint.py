@@ -1,0 +1,128 @@
+"""What this process really loaded and had set. Read after the work, since loading is lazy."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, Callable, Mapping
+
+from . import profilers, settings
+
+_LIBRARY = re.compile(
+    r"lib(cudnn|cublas|cudart|cuda\.|nccl|nvrtc|nvJitLink|cufft|cusparse|cusolver|curand"
+    r"|gomp|iomp|omp|mkl|openblas|scipy_openblas|blas|blis|jemalloc|tcmalloc)[^/]*$"
+)
+_SPEED_VARIABLE = re.compile(
+    r"(CUDA|CUDNN|CUBLAS|NCCL|NVIDIA_TF32|TORCH|PYTORCH|TRITON|ATEN|OMP|GOMP|KMP|MKL|OPENBLAS"
+    r"|DNNL|ONEDNN|MALLOC)[A-Z0-9]*_|LD_PRELOAD$|LD_LIBRARY_PATH$|GLIBC_TUNABLES$"
+)
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|_KEY$")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+# Set by us or by torch to a path or an id that differs in every process.
+_INCIDENTAL = {
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_CACHE_PATH",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+}
+
+
+def speed_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: _URL_CREDENTIALS.sub("***@", value)
+        for name, value in sorted(variables.items())
+        if _SPEED_VARIABLE.match(name) and not _SECRET_NAME.search(name) and name not in _INCIDENTAL
+    }
+
+
+def mapped_libraries() -> list[str]:
+    lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    paths = {line.split(None, 5)[-1] for line in lines if ".so" in line}
+    return sorted(path for path in paths if _LIBRARY.match(Path(path).name))
+
+
+def cudnn_text(number: int) -> str:
+    scale = 10000 if number >= 90000 else 1000
+    return f"{number // scale}.{number % scale // 100}.{number % 100}"
+
+
+def _attempt(probe: Callable[[], Any]) -> Any:
+    # Releases differ in what they offer, and a missing fact must not cost the timings.
+    try:
+        return probe()
+    except Exception:
+        return None
+
+
+def _loaded_cudnn(torch: Any) -> str | None:
+    # cudnn.version() raises on a downgrade, which is just when we most need the answer.
+    number = _attempt(lambda: torch._C._cudnn.getVersionInt())
+    number = number or _attempt(lambda: torch.backends.cudnn.version())
+    return cudnn_text(number) if number else None
+
+
+def _library_version(paths: list[str], stem: str) -> str | None:
+    path = next((path for path in paths if Path(path).name.startswith(f"lib{stem}.so")), None)
+    if path is None:
+        return None
+    library, value = ctypes.CDLL(path), ctypes.c_int()
+    if stem == "nccl":
+        library.ncclGetVersion(ctypes.byref(value))
+        scale = 10000 if value.value >= 10000 else 1000
+        return f"{value.value // scale}.{value.value % scale // 100}.{value.value % 100}"
+    parts = []
+    for which in range(3):
+        library.cublasGetProperty(which, ctypes.byref(value))
+        parts.append(str(value.value))
+    return ".".join(parts)
+
+
+def _build_settings(torch: Any) -> dict[str, str]:
+    summary, _, listed = torch.__config__.show().partition("Build settings:")
+    found = dict(re.findall(r"([A-Z][A-Z0-9_]+)=(.*?),(?= [A-Z][A-Z0-9_]+=|\s*$)", listed))
+    for name, pattern in {
+        "compiler": r"- ((?:GCC|clang) \S+)",
+        "mkl": r"Math Kernel Library Version (\S+)",
+        "onednn": r"(?:MKL-DNN|oneDNN) v(\S+)",
+        "magma": r"Magma (\S+)",
+        "cpu_capability": r"CPU capability usage: (.+)",
+    }.items():
+        if match := re.search(pattern, summary):
+            found[name] = match[1]
+    found["has_mkl"] = str(torch.backends.mkl.is_available())
+    found["has_magma"] = str(torch.cuda.has_magma)
+    return found
+
+
+def _torch_facts(torch: Any) -> dict[str, Any]:
+    built_for = _attempt(lambda: torch._C._cudnn.getCompileVersion())
+    return {
+        "torch": _attempt(lambda: str(torch.__version__)),
+        "commit": _attempt(lambda: torch.version.git_version),
+        "cuda": _attempt(lambda: torch.version.cuda),
+        "cudnn": _loaded_cudnn(torch),
+        "cudnn_built_for": ".".join(map(str, built_for)) if built_for else None,
+        "arch_list": (_attempt(lambda: torch._C._cuda_getArchFlags()) or "").split(),
+        "build": _attempt(lambda: _build_settings(torch)) or {},
+        "settings": settings.read(torch),
+    }
+
+
+def of_process() -> dict[str, Any]:
+    torch = sys.modules.get("torch")
+    facts = _torch_facts(torch) if torch else {}
+    libraries = mapped_libraries()
+    for stem in ("cublas", "nccl"):
+        with contextlib.suppress(OSError, AttributeError):
+            facts[stem] = _library_version(libraries, stem)
+    return {
+        **facts,
+        "libraries": libraries,
+        "variables_at_exit": speed_variables(os.environ),
+        "affinity": sorted(os.sched_getaffinity(0)),
+        "profiled": profilers.has_run(),
+    }

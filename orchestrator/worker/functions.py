@@ -1,0 +1,143 @@
+"""Loads `bench_*` functions and measures them, inside the process that holds torch."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import importlib.util
+import inspect
+import random
+import re
+import sys
+import time
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Mapping
+from unittest import SkipTest
+
+from . import cores, memory, outputs, profilers, settings, timing
+
+_BEYOND_THIS_TORCH = re.compile(
+    r"not implemented for|No available kernel|No viable backend|deterministic implementation"
+)
+
+
+def _import_file(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.parent))
+    name = path.stem
+    while name in sys.modules:
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    # Registered, so that DataLoader workers and dataclasses can find the file's classes.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _set_up(function: Any, offered: Mapping[str, Any]) -> timing.Step:
+    accepted = inspect.signature(function).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+    step: timing.Step = function(**{k: v for k, v in offered.items() if takes_any or k in accepted})
+    if not callable(step):
+        raise TypeError(
+            f"the benchmark returned {type(step).__name__}, not the step to time. "
+            "End it with `return lambda: ...`"
+        )
+    return step
+
+
+class Bench:
+    """Runs benchmarks one after another, each from the cell's own settings."""
+
+    def __init__(self, torch: Any, job: Mapping[str, Any]) -> None:
+        self._torch, self._job = torch, job
+        self._cuda = torch.cuda if torch and job["device"] == "cuda" else None
+        self._defaults = self._read_settings()
+        self._files: dict[str, tuple[ModuleType, dict[str, str]]] = {}
+        self.import_seconds = 0.0
+
+    def _read_settings(self) -> dict[str, str]:
+        return settings.read(self._torch) if self._torch else {}
+
+    def apply(self, *layers: Mapping[str, str]) -> None:
+        """Reset to torch's defaults, then `layers`, then the cell's `set.*`."""
+        wanted = dict(self._defaults)
+        for layer in (*layers, self._job["settings"]):
+            wanted.update(layer)
+        if self._torch:
+            settings.write(self._torch, wanted)
+
+    def _load(self, task: Mapping[str, Any]) -> tuple[ModuleType, dict[str, str]]:
+        """The task's module, and the settings that importing it changed."""
+        file = task["file"]
+        if file not in self._files:
+            before, start = self._read_settings(), time.perf_counter()
+            if not task["builtin"]:
+                module = _import_file(Path(file).resolve())
+            elif self._torch:
+                module = importlib.import_module(f"{__package__}.suite.{Path(file).stem}")
+            else:
+                raise SkipTest("this environment has no torch")
+            self.import_seconds += time.perf_counter() - start
+            self._files[file] = module, dict(self._read_settings().items() - before.items())
+        return self._files[file]
+
+    def _seed(self) -> None:
+        random.seed(0)
+        if "numpy" in sys.modules:
+            sys.modules["numpy"].random.seed(0)
+        if hasattr(self._torch, "manual_seed"):
+            self._torch.manual_seed(0)
+
+    def _prepare(self, task: Mapping[str, Any]) -> Any:
+        cores.pin(task["cpus"])
+        # torch sized its thread pool for the cores that it was imported on.
+        pinned = task["threads"] and "threads" in self._defaults
+        threads = {"threads": str(task["threads"])} if pinned else {}
+        self.apply(threads)
+        module, file_settings = self._load(task)
+        self.apply(threads, file_settings)
+        self._seed()
+        gc.collect()
+        return getattr(module, task["function"])
+
+    def _measure(self, task: Mapping[str, Any]) -> dict[str, Any]:
+        def synchronize() -> None:
+            for index in range(task["gpus"] if self._cuda else 0):
+                self._torch.cuda.synchronize(index)
+
+        function = self._prepare(task)
+        peak = memory.start_peak(self._cuda)
+        step = _set_up(function, {"device": self._job["device"], **task["params"]})
+        synchronize()
+        start = time.perf_counter()
+        returned = step()
+        synchronize()
+        first_call = time.perf_counter() - start
+        output = outputs.summarize(returned)
+        del returned
+        timed = timing.time_step(step, synchronize)
+        timed_seconds = time.perf_counter() - start
+        return {
+            "status": "ok",
+            "samples": timed.samples,
+            "calls": timed.calls,
+            "first_call": first_call,
+            "timed_seconds": timed_seconds,
+            "memory": peak(),
+            "output": output,
+            **(timing.host_and_device(step, self._cuda, timed) if self._cuda else {}),
+            "settings": self._read_settings(),
+            "profiled": profilers.has_run(),
+        }
+
+    def run(self, task: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            return self._measure(task)
+        except SkipTest as skip:
+            return {"status": "skipped", "reason": str(skip)}
+        except RuntimeError as error:
+            if task["builtin"] and _BEYOND_THIS_TORCH.search(str(error)):
+                return {"status": "skipped", "reason": str(error).splitlines()[0]}
+            raise

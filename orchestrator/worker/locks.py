@@ -1,0 +1,67 @@
+"""Turns on the machine, shared by every user and container that sees the lock folder.
+
+One process owns a device at a time. Builds may run beside builds, and timings beside timings
+on other devices, but never one beside the other.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import sys
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from .signals import announce
+
+
+def _open(path: Path) -> int:
+    # Opening another user's file with O_CREAT is refused in a sticky folder.
+    try:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        with contextlib.suppress(FileExistsError):
+            created = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
+            os.fchmod(created, 0o444)
+            return created
+        return _open(path)
+
+
+@contextlib.contextmanager
+def _held(path: Path, mode: int) -> Iterator[None]:
+    descriptor = _open(path)
+    try:
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            announce("waiting")
+            fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _turn(folder: Path, ours: str, theirs: str, devices: Sequence[str]) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(PermissionError):
+        folder.chmod(0o1777)
+    with contextlib.ExitStack() as held:
+        for device in sorted(devices):
+            held.enter_context(_held(folder / f"device-{device}", fcntl.LOCK_EX))
+        # The turnstile keeps newcomers out while we wait for the other side to drain.
+        with _held(folder / "turnstile", fcntl.LOCK_EX), _held(folder / theirs, fcntl.LOCK_EX):
+            held.enter_context(_held(folder / ours, fcntl.LOCK_SH))
+        yield
+
+
+def timing_turn(folder: Path, devices: Sequence[str]) -> contextlib.AbstractContextManager[None]:
+    return _turn(folder, "timing", "building", devices)
+
+
+def main(folder: Path) -> None:
+    """Hold a building turn until the end of input."""
+    with _turn(folder, "building", "timing", ()):
+        announce("ready")
+        sys.stdin.read()

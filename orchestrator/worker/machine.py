@@ -1,0 +1,76 @@
+"""The part of a fingerprint that needs no torch: Python, packages, system and CPU."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+from typing import Any, Collection, Iterator
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _field(text: str, pattern: str) -> str | None:
+    match = re.search(pattern, text, re.MULTILINE)
+    return match[1] if match else None
+
+
+def cgroup_folders() -> list[Path]:
+    """Our CPU control group and those above it, any of which may hold the quota."""
+    root = Path("/sys/fs/cgroup")
+    own = root / (_field(read_text("/proc/self/cgroup"), r"^0::/(.*)$") or "")
+    return [own, *(above for above in own.parents if root in (above, *above.parents)), root / "cpu"]
+
+
+def _cpu_quota() -> float | None:
+    quotas = []
+    for folder in cgroup_folders():
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        words = " ".join(read_text(folder / name) for name in names).split()
+        if len(words) == 2 and words[0].isdigit():
+            quotas.append(int(words[0]) / int(words[1]))
+    return min(quotas, default=None)
+
+
+def _distributions() -> Iterator[tuple[str, str, Path]]:
+    # Folder names say enough; parsing every METADATA file takes a large part of a second.
+    for entry in sys.path:
+        for info in sorted(Path(entry).glob("*-*.*-info")):
+            name, version = info.stem.split("-")[:2]
+            yield re.sub(r"[-_.]+", "-", name).lower(), version, info
+
+
+def _contents_digest(info: Path) -> str:
+    rows = read_text(info / "RECORD").splitlines()
+    # Scripts and metadata name the place of installation, which is no difference.
+    shipped = [r for r in rows if "sha256=" in r and not r.startswith(("..", info.name))]
+    return hashlib.sha256("\n".join(sorted(shipped)).encode()).hexdigest()[:12]
+
+
+def facts(compiled: Collection[str]) -> dict[str, Any]:
+    """`compiled` names the packages whose version doesn't tell their builds apart."""
+    packages: dict[str, str] = {}
+    contents = {}
+    for name, version, info in _distributions():
+        if name not in packages:
+            packages[name] = version
+            if name in compiled:
+                contents[name] = _contents_digest(info)
+    return {
+        "python": platform.python_version(),
+        "system": _field(read_text("/etc/os-release"), r'^PRETTY_NAME="?([^"\n]+)'),
+        "kernel": platform.release(),
+        "cpu": _field(read_text("/proc/cpuinfo"), r"^model name\s*: (.+)$"),
+        "cpu_count": len(os.sched_getaffinity(0)),
+        "cpu_quota": _cpu_quota(),
+        "packages": dict(sorted(packages.items())),
+        "contents": contents,
+    }

@@ -1,0 +1,55 @@
+"""The few NVML calls that the worker needs, without a package to install in the cell."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+_SM_CLOCK = 1
+_CORE_TEMPERATURE = 0
+_INSUFFICIENT_SIZE = 7
+
+
+class Gpu:
+    """One GPU, found by UUID. Raises OSError where NVML or the GPU is absent."""
+
+    def __init__(self, uuid: str) -> None:
+        self._library = ctypes.CDLL("libnvidia-ml.so.1")
+        self._handle = ctypes.c_void_p()
+        find = self._library.nvmlDeviceGetHandleByUUID
+        if self._library.nvmlInit_v2() or find(uuid.encode(), ctypes.byref(self._handle)):
+            raise OSError(f"NVML does not know {uuid}")
+
+    def _function(self, *names: str) -> Any:
+        return next((getattr(self._library, n) for n in names if hasattr(self._library, n)), None)
+
+    def _number(self, function: Any, *arguments: int) -> int | None:
+        value = ctypes.c_ulonglong(0)
+        failed = function is None or function(self._handle, *arguments, ctypes.byref(value))
+        return None if failed else value.value
+
+    def identity(self) -> dict[str, str]:
+        name, driver = ctypes.create_string_buffer(96), ctypes.create_string_buffer(96)
+        self._library.nvmlDeviceGetName(self._handle, name, 96)
+        self._library.nvmlSystemGetDriverVersion(driver, 96)
+        return {"gpu": name.value.decode(), "driver": driver.value.decode()}
+
+    def clock_mhz(self) -> int | None:
+        return self._number(self._function("nvmlDeviceGetClockInfo"), _SM_CLOCK)
+
+    def celsius(self) -> int | None:
+        return self._number(self._function("nvmlDeviceGetTemperature"), _CORE_TEMPERATURE)
+
+    def slowdown_reasons(self) -> int:
+        function = self._function(
+            "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
+        )
+        return self._number(function) or 0
+
+    def process_count(self) -> int:
+        stem = "nvmlDeviceGetComputeRunningProcesses"
+        function = self._function(f"{stem}_v3", f"{stem}_v2", stem)
+        count = ctypes.c_uint(0)
+        # Asking with no room for the list returns its length.
+        status = function(self._handle, ctypes.byref(count), None)
+        return count.value if status == _INSUFFICIENT_SIZE else 0

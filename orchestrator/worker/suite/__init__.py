@@ -1,0 +1,1 @@
+"""The built-in benchmarks: ordinary benchmark files that serve torch 1.10 to the newest."""

@@ -1,0 +1,1 @@
+"""The wiring between stages."""

@@ -1,0 +1,138 @@
+"""A matrix's benchmarks, and the files that they need, read from disk."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..model.benchmark import Task
+from ..model.errors import UsageError, suggest
+from ..model.matrix import Entry, Matrix, Place
+from ..model.text import digest
+from ..runtimes.host import WORKER_FOLDER
+from ..spec import tasks
+
+_SUITE = ("quick.py", "workloads.py", "operators.py", "support.py")
+_NEVER_COPIED = re.compile(r"\.git|\.hg|__pycache__|\..+_cache|node_modules")
+_MOST_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Benchmarks:
+    tasks: tuple[Task, ...]
+    files: dict[str, Path]  # by their place in the copy
+    folder: str  # the matrix's own place in the copy
+    import_paths: tuple[str, ...]
+
+
+def existing(matrix: Matrix, folder: Path, typed: str, place: Place) -> Path:
+    path = Path(os.path.normpath(folder / Path(typed).expanduser()))
+    if not os.path.exists(path):
+        near = suggest(path.name, os.listdir(path.parent)) if os.path.isdir(path.parent) else ""
+        fix = near if near.startswith("did") else f"paths start from {folder}"
+        raise matrix.origin.error(place, f"{typed} does not exist; {fix}")
+    return path
+
+
+def _walk(path: Path, results: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    seen = set()
+    for parent, folders, files in os.walk(path, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not _NEVER_COPIED.fullmatch(name)
+            and os.path.realpath(inner := Path(parent, name))
+            not in (*seen, os.path.realpath(results))
+            and not (inner / "pyvenv.cfg").exists()
+        ]
+        yield from (file for name in sorted(files) if (file := Path(parent, name)).is_file())
+
+
+def _contents_digest(files: list[Path], folder: Path) -> str:
+    try:
+        return digest(
+            {os.path.relpath(f, folder): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
+        )
+    except OSError as error:
+        raise UsageError(
+            f"can't read {error.filename}: {error.strerror}; check its permissions"
+        ) from None
+
+
+def _named_by_command(entry: Entry, matrix: Matrix, folder: Path, place: Place) -> list[Path]:
+    try:
+        words = tasks.command_words(str(entry.command))
+    except ValueError as error:
+        raise matrix.origin.error(
+            place, f"the command is not valid: {error}; close the quote"
+        ) from None
+    local = [word for word in words if word and not word.startswith(("/", "~")) and "$" not in word]
+    script = next(
+        (word for word in local if re.fullmatch(r"[^*?\n]+\.(py|sh)", word) and " " not in word),
+        None,
+    )
+    if script and not {"cd", "-m", "-c", ">"} & set(words):
+        existing(matrix, folder, script, place)
+    # `python -m tool` names a file too.
+    paths = [
+        Path(os.path.normpath(folder / name)) for word in local for name in (word, f"{word}.py")
+    ]
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def _entry_tasks(
+    i: int, matrix: Matrix, folder: Path, shared: str
+) -> tuple[list[Task], list[Path]]:
+    entry, place = matrix.entries[i], ("benchmarks", i)
+    if entry.builtin:
+        suite = {name: (WORKER_FOLDER / "suite" / name).read_bytes() for name in _SUITE}
+        return tasks.builtin_tasks(entry, suite, place, matrix.origin), []
+    if entry.command:
+        files = _named_by_command(entry, matrix, folder, place)
+        found = [tasks.script_task(entry)]
+    else:
+        files = [existing(matrix, folder, str(entry.file), place)]
+        if not files[0].is_file():
+            raise matrix.origin.error(place, f"{entry.file} is a folder; list its benchmark files")
+        relative = replace(entry, file=os.path.relpath(files[0], folder))
+        found = tasks.file_tasks(relative, files[0].read_bytes(), place, matrix.origin)
+    own = _contents_digest(files, folder)
+    return [replace(task, digest=digest([task.digest, own, shared])) for task in found], files
+
+
+def read_benchmarks(matrix: Matrix, folder: Path, results: Path) -> Benchmarks:
+    listed = [existing(matrix, folder, typed, ("files", i)) for i, typed in enumerate(matrix.files)]
+    files = [file for path in listed for file in _walk(path, results)]
+    if sum(file.stat().st_size for file in files) > _MOST_BYTES:
+        message = "`files` holds over 1 GiB, copied for every process; move large inputs to `data`"
+        raise matrix.origin.error(("files",), message)
+    shared, by_entry = _contents_digest(files, folder), []
+    for i in range(len(matrix.entries)):
+        found, own_files = _entry_tasks(i, matrix, folder, shared)
+        by_entry.append(found)
+        files += own_files
+    # The copy keeps the layout, so that ../lib is still ../lib.
+    root = Path(os.path.commonpath([folder, *listed, *(file.parent for file in files)]))
+    root = (
+        root.parent
+        if root in listed and root != folder and (root / "__init__.py").exists()
+        else root
+    )
+    importable = [p.parent if p.is_file() or (p / "__init__.py").exists() else p for p in listed]
+    return Benchmarks(
+        tasks=tuple(tasks.merge(by_entry, matrix.origin)),
+        files={str(file.relative_to(root)): file for file in files},
+        folder=os.path.relpath(folder, root),
+        import_paths=tuple(
+            dict.fromkeys(
+                os.path.relpath(path, root)
+                for path in [*importable, folder]
+                if root in (path, *path.parents)
+            )
+        ),
+    )
