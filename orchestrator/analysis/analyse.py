@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from statistics import median
 
-from ..model.findings import ERROR_RATE, Analysis, Comparison, Finding, OutputChange
+from ..model.findings import CONFIDENCE, ERROR_RATE, Analysis, Comparison, Finding, OutputChange
 from ..model.run import METRICS, Run
 from .design import Design, Move
 from .judge import Judge, Standard
@@ -25,8 +25,9 @@ def _standard(run: Run, series: Series, every: Sequence[Series]) -> Standard:
     def weight(series: Series) -> int:
         return _CHECKED_WEIGHT if series.metric in options.check else 1
 
-    alpha = ERROR_RATE * weight(series) / sum(map(weight, every)) / options.looks
-    return Standard(math.log1p(options.threshold), alpha, options.max_rounds)
+    share = weight(series) / sum(map(weight, every))
+    alpha, interval_alpha = ERROR_RATE * share / options.looks, (1 - CONFIDENCE) * share
+    return Standard(math.log1p(options.threshold), alpha, interval_alpha, options.max_rounds)
 
 
 def _with_shares(findings: list[Finding]) -> list[Finding]:

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..model.findings import Comparison, Finding, State
+from ..model.findings import DEVIATIONS_A_MAD, Comparison, Finding, State
 from .causes import Cause, causes_of, distinct, separating_cells
 from .design import Design, Move
 from .levels import Levels, OutlierRate, critical
@@ -20,12 +20,14 @@ _CONFIRMING = 0.01
 # Below these, a change in a cold metric is of no use to anyone, whatever its ratio.
 _LEAST_DIFFERENCE = {"time": 0.0, "first_call": 1e-3, "startup": 0.02, "memory": 1 << 20}
 _MOST_ROUNDS_ADVISED = 1000
+_LUCK = 0.8  # the noise may be this much lower than it has looked so far
 
 
 @dataclass(frozen=True)
 class Standard:
     threshold: float  # as a log ratio
-    alpha: float  # the error rate that this series may spend
+    alpha: float  # the error rate that this series may spend at one look
+    interval_alpha: float
     max_rounds: int
 
 
@@ -40,7 +42,7 @@ class Judge:
         is_inert: Callable[[Move], bool],
     ) -> None:
         self._series, self._design, self._levels, self._standard = series, design, levels, standard
-        self._is_inert = cache(is_inert)
+        self._is_inert, self._outliers = cache(is_inert), outliers
         self._model, self._suspected = Search(
             design, levels, standard.alpha, standard.threshold / 3
         ).fit()
@@ -54,7 +56,7 @@ class Judge:
             dtype=bool,
         )
         _, self._group = np.unique(self._model.columns, axis=0, return_inverse=True)
-        self._margins: dict[tuple[int, int], float] = {}
+        self._margins: dict[tuple[int, int, float], float] = {}
         self._profiled = np.isin(np.arange(len(series.cells)), list(series.profiled))
         causes = distinct([c for move in design.moves for c in self._causes_of(move)], design)
         self._causes = list(filter(self._stands, causes))
@@ -62,9 +64,10 @@ class Judge:
     def _shared_rounds(self, old: Ints, new: Ints) -> Ints:
         return np.asarray((self._levels.observed[old] & self._levels.observed[new]).sum(axis=1))
 
-    def _margin(self, old: int, new: int) -> float:
+    def _margin(self, old: int, new: int, alpha: float | None = None) -> float:
         """Half the interval of the model's difference between two cells, allowing for all tests."""
-        key = (int(self._group[old]), int(self._group[new]))
+        alpha = alpha or self._standard.alpha
+        key = (int(self._group[old]), int(self._group[new]), alpha)
         if key not in self._margins:
             model = self._model
             difference = model.columns[new] - model.columns[old]
@@ -73,7 +76,7 @@ class Judge:
             if crossed.size and not self._could_be_luck[crossed].any():
                 error, degrees = self._levels.uncertainty(difference @ model.solver)
                 share = max(model.rules[i].share for i in crossed)
-                margin = error * model.misfit * critical(degrees, self._standard.alpha * share)
+                margin = error * model.misfit * critical(degrees, alpha * share)
             self._margins[key] = margin
         return self._margins[key]
 
@@ -123,7 +126,7 @@ class Judge:
     def _finding(self, cause: Cause, ids: Sequence[str]) -> Finding:
         design, fitted, level = self._design, self._model.fitted, self._levels.level
         size = float(fitted[cause.new[0]] - fitted[cause.reference])
-        margin = self._margin(cause.reference, cause.new[0])
+        margin = self._margin(cause.reference, cause.new[0], self._standard.interval_alpha)
         sizes = (
             fitted[cause.new] - fitted[cause.old] + (fitted[cause.old[0]] - fitted[cause.reference])
         )
@@ -155,28 +158,33 @@ class Judge:
         fitted = (self._suspected or self._model).fitted
         return float(np.abs(fitted[new] - fitted[old]).max())
 
-    def _outlook(
-        self, size: float, error: float, degrees: float, rounds: int
-    ) -> tuple[int | None, bool]:
+    def _outlook(self, old: Ints, new: Ints, rounds: int) -> tuple[int | None, bool]:
         """The rounds that would settle it as things stand, and whether those left still might."""
         threshold, alpha = self._standard.threshold, self._standard.alpha * self._design.shares[1]
+        estimate, error, degrees = self._pooled(old, new, np.ones(len(old)))
 
         def settles(total: int, size: float, error: float) -> bool:
-            error, more = error * math.sqrt(rounds / total), degrees * total / rounds
+            error *= math.sqrt(rounds / total)
+            more = degrees + (total - rounds) * max(1.0, degrees / rounds)
             if size > threshold:
                 return size > error * critical(more, alpha)
             return size + error * critical(more, _CLEARING) <= threshold
 
+        size, last = abs(estimate), max(self._standard.max_rounds, rounds)
         totals = sorted({math.ceil(rounds * 1.25**step) for step in range(1, 30)})
         totals = [total for total in totals if total <= _MOST_ROUNDS_ADVISED]
         needed = next((total for total in totals if settles(total, size, error)), None)
-        # Hope generously: outliers may yet be set aside, and the estimate may be off by its error.
-        luck = 0.8 * min(
-            1.0, self._levels.calm / math.sqrt(float(np.median(self._levels.variance)))
-        )
-        last = max(self._standard.max_rounds, rounds)
-        hopeful = any(settles(last, max(size + off, 0), error * luck) for off in (-error, error))
-        return needed, hopeful
+
+        # Hope generously: the estimate may be off by its error, and outliers may yet be set aside.
+        hopes = [(max(size - error, 0), error), (size + error, error)]
+        differences = self._series.logs[new] - self._series.logs[old]
+        differences = differences[np.isfinite(differences)]
+        middle = float(np.median(differences))
+        spread = DEVIATIONS_A_MAD * float(np.median(np.abs(differences - middle)))
+        typical, calm_error = abs(middle), min(error, spread / math.sqrt(len(differences)))
+        if typical > threshold or self._outliers.are_rare:
+            hopes += [(typical, calm_error), (typical + calm_error, calm_error)]
+        return needed, any(settles(last, size, _LUCK * error) for size, error in hopes)
 
     def _comparison(self, move: Move, involved: Bools) -> Comparison | None:
         shared = self._shared_rounds(move.old, move.new)
@@ -210,7 +218,7 @@ class Judge:
             why, bound = "noise", hint + bound - abs(estimate)
         else:
             why = "noise"
-            needed, hopeful = self._outlook(abs(estimate), error, degrees, rounds)
+            needed, hopeful = self._outlook(old, new, rounds)
         return Comparison(
             benchmark=self._series.benchmark,
             metric=self._series.metric,

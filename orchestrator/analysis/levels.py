@@ -26,7 +26,6 @@ class Levels:
     observed: Bools
     kept: Bools
     block: Ints  # cells of different blocks share no round, and don't compare
-    calm: float  # a spread that ignores outliers, to judge what more rounds could bring
     excesses: Floats  # the sizes of gross slow outliers
 
     @property
@@ -171,7 +170,6 @@ def estimate_levels(logs: Floats) -> Levels:
         observed=observed,
         kept=kept,
         block=_blocks(kept),
-        calm=spread,
         excesses=excesses[excesses > _GROSS * spread],
     )
 
@@ -196,6 +194,11 @@ class OutlierRate:
     def __init__(self, every: Sequence[Levels]) -> None:
         self._sizes = np.sort(np.concatenate([levels.excesses for levels in every]))
         self._processes = sum(int(levels.observed.sum()) for levels in every)
+
+    @property
+    def are_rare(self) -> bool:
+        """Rare enough that more rounds will let most of them be set aside."""
+        return len(self._sizes) < 0.06 * (self._processes + 50)
 
     def chance(self, levels: Levels, slow_cells: Bools, size: float) -> float:
         """That the kept processes of these cells are all outliers, and not a real change."""

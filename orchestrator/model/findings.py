@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 ERROR_RATE = 0.005  # the chance of any false finding in a whole run
+CONFIDENCE = 0.95  # that all of a run's intervals cover the truth
+DEVIATIONS_A_MAD = 1.4826  # for normal noise
+
 State = Literal["changed", "same", "unclear", "inert"]
 
 

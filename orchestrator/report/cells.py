@@ -8,9 +8,8 @@ from statistics import median
 
 from ..analysis.observed import Observed
 from ..model.cell import Cell, Status
+from ..model.findings import DEVIATIONS_A_MAD
 from ..model.run import Fingerprint, Process, Result, Run
-
-_DEVIATIONS_A_MAD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def _measured(last: Process, name: str, counted: Sequence[Result]) -> Measured:
     for figure in ("first_call", "host", "device", "memory"):
         if known := [value for result in counted if (value := getattr(result, figure)) is not None]:
             others[figure] = median(known)
-    spread = _DEVIATIONS_A_MAD * deviation if len(values) > 1 else None
+    spread = DEVIATIONS_A_MAD * deviation if len(values) > 1 else None
     profiled = any(result.profiled for result in counted)
     return Measured(
         outcome.status, outcome.reason, log, len(values), typical, spread, others, profiled

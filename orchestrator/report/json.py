@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from ..model.findings import ERROR_RATE, Analysis, Comparison, Finding
+from ..model.findings import CONFIDENCE, Analysis, Comparison, Finding
 from ..model.text import redact
 from .cells import CellSummary, Measured
 from .model import Report
@@ -103,7 +103,7 @@ def render(report: Report, width: int | None = None) -> str:
             "verdict": analysis.verdict,
             "summary": "\n".join(report.verdict),
             "findings": [_finding(finding, analysis) for finding in analysis.findings],
-            "confidence": 1 - ERROR_RATE,
+            "confidence": CONFIDENCE,
             "threshold": run.header.options.threshold,
             "inert": [{"from": c.old, "to": c.new} for c in inert_changes(analysis.comparisons)],
             "notes": report.notes,

@@ -1,0 +1,1 @@
+"""Benchmarks of torch-matrix itself. docs/figures.md holds their current results."""

@@ -1,0 +1,82 @@
+"""Invented runs with a known truth, stored and stopped exactly as real ones are."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from orchestrator.analysis.stopping import advise
+from orchestrator.model.axes import Axes
+from orchestrator.model.benchmark import Task
+from orchestrator.model.cell import Cell
+from orchestrator.model.run import Header, Options, Process, Result, RoundEnd, Run
+
+Truth = Callable[[Axes, str], float]  # a cell's cost for a benchmark
+Noise = Callable[[int], np.ndarray]  # a round's log errors, cells by benchmarks
+
+
+@dataclass(frozen=True)
+class Machine:
+    spread: float | np.ndarray = 0.01  # one figure, or cells by benchmarks
+    drift: float = 0.0  # between rounds, shared by all cells
+    outliers: float = 0.0
+    outlier_sizes: tuple[float, float] = (1.1, 2.0)
+
+    def noise(self, shape: tuple[int, int], rng: np.random.Generator) -> Noise:
+        def draw(round_number: int) -> np.ndarray:
+            slow = (rng.random(shape) < self.outliers) * np.log(
+                rng.uniform(*self.outlier_sizes, shape)
+            )
+            drift = self.drift * (round_number / 4 + rng.normal())
+            return rng.normal(size=shape) * self.spread + slow + drift
+
+        return draw
+
+
+def factorial(sizes: Sequence[int]) -> list[dict[str, str]]:
+    """Axes a, b, c, ... with the values 0, 1, 2, ..."""
+    values = [[str(n) for n in range(size)] for size in sizes]
+    return [dict(zip("abcdefghijkl", each, strict=False)) for each in itertools.product(*values)]
+
+
+def planted(*causes: tuple[Mapping[str, str], float], benchmark: str = "b0") -> Truth:
+    def cost(axes: Axes, name: str) -> float:
+        holding = [ratio for cause, ratio in causes if cause.items() <= axes.items()]
+        return math.prod(holding) if name == benchmark else 1.0
+
+    return cost
+
+
+def invent(
+    cells: Sequence[Axes], benchmarks: int, truth: Truth, noise: Noise, rounds: int | None = None
+) -> Run:
+    """With `rounds` left out, the product's own rule decides when to stop."""
+    names = [f"b{i}" for i in range(benchmarks)]
+    values = {
+        axis: tuple(dict.fromkeys(v for c in cells if (v := c[axis]) is not None))
+        for axis in cells[0]
+    }
+    records = tuple(Cell(dict(axes)) for axes in cells)
+    tasks = tuple(Task(name, {name: None}) for name in names)
+    run = Run(Header("invented", "bench", "", Options(rounds=rounds), values, records, tasks))
+    costs = np.array([[truth(axes, name) for name in names] for axes in cells])
+    while wanted := advise(run).benchmarks:
+        number = run.finished_rounds
+        seconds = (costs * np.exp(noise(number))).tolist()
+        processes = [
+            Process(
+                cell.id,
+                str(number),
+                cell.axes,
+                {n: Result(samples=(s,)) for n, s in zip(names, row, strict=True) if n in wanted},
+            )
+            for cell, row in zip(records, seconds, strict=True)
+        ]
+        run = replace(
+            run,
+            processes=(*run.processes, *processes),
+            rounds=(*run.rounds, RoundEnd(str(number), 0.0)),
+        )
+    return run
