@@ -23,7 +23,7 @@ def install(target: str, what: str) -> None:
     print(f"Installing {what} into {VENV}", file=sys.stderr)
     if not (VENV / "bin/pip").exists() and subprocess.call([sys.executable, "-m", "venv", VENV]):
         sys.exit("error: this Python can't make a venv; on Debian or Ubuntu, install python3-venv")
-    command = [str(VENV / "bin/python"), "-m", "pip", "install", "--quiet", "--editable", target]
+    command = [str(VENV / "bin/python"), "-m", "pip", "install", "-qq", "--editable", target]
     if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
         sys.exit("error: pip failed; its message is above")
     done.touch()

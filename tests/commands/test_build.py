@@ -1,0 +1,140 @@
+"""Real installs of tiny stand-in wheels, in each runtime."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ..support.packages import LIBRARY, Repository, torch_files, write_wheel
+from ..support.project import causes
+
+COST = """benchmarks:
+  - {name: work, command: python -c 'import torch; print(torch.COST)', metric: '.+', unit: ms}
+"""
+
+
+def test_build_then_bench_names_the_release(project, index, runtime):
+    index.add_torch("2.6.0", cost=10)
+    index.add_torch("2.7.0", cost=80)
+    index.add_torch("2.7.1", cost=80)
+    project.write("matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7]\n{COST}")
+    project.run("build")
+    assert project.run("build").stderr.count("cached ") == 2
+    index.add_torch("2.7.2")
+    report = project.json("bench")
+    assert causes(report) == [("work", "slower", {"torch": "2.7"})]
+    assert [cell["observed"]["torch"] for cell in report["cells"]] == ["2.6.0", "2.7.1"]
+
+
+def test_bench_builds_nothing(project, index):
+    index.add_torch("2.6.0")
+    project.write("matrix.yaml", f"axes: {{torch: 2.6.0}}\n{COST}")
+    assert "run `matrix build`" in project.run("bench", code=3).stdout
+
+
+def test_a_failed_build_leaves_the_rest(project, index, runtime):
+    index.add_torch("2.6.0")
+    index.add_torch("2.7.0", requires=["absent-package"])
+    project.write("matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7.0]\n{COST}")
+    built = project.run("build")
+    assert "1 FAILED" in built.stdout
+    assert "absent-package" in built.stderr
+    good, bad = project.json("bench", "--rounds", 1, code=3)["cells"]
+    assert (good["status"], bad["status"]) == ("ok", "failed")
+    assert "absent-package" in Path(bad["log"]).read_text()
+    project.run("build", "--only", "torch=2.7.0", code=3)
+
+
+def test_requirements_never_change_torch(project, index):
+    for version in ("2.6.0", "2.7.0"):
+        index.add_torch(version)
+    index.add("vision", "1.0", requires=["torch"])
+    index.add("vision", "2.0", requires=["torch>=2.7"])
+    project.write("needs.txt", "torch==2.7.0\nvision  # ours\n")
+    project.write("matrix.yaml", f"axes: {{torch: 2.6.0}}\nrequirements: needs.txt\n{COST}")
+    assert "requirements can't change torch" in project.run("run", "--rounds", 1).stderr
+    (fingerprint,) = project.stored().fingerprints.values()
+    assert fingerprint["packages"] == {"torch": "2.6.0", "vision": "1.0"}
+
+
+def test_a_pip_axis_overrides_what_torch_pins(project, index, runtime):
+    for version in ("1.0", "1.1"):
+        index.add("nvidia-nccl-cu12", version)
+    index.add_torch("2.7.0", requires=["nvidia-nccl-cu12==1.0"])
+    axes = "  torch: 2.7.0\n  pip.nvidia-nccl-cu12: [default, 1.1]\n"
+    project.write("matrix.yaml", f"{runtime}{axes}{COST}")
+    project.run("run", "--rounds", 1)
+    found = {f["packages"]["nvidia-nccl-cu12"] for f in project.stored().fingerprints.values()}
+    assert found == {"1.0", "1.1"}
+
+
+def test_extras_go_in_an_overlay_and_not_into_the_interpreter(project, index, tmp_path):
+    from uv import find_uv_bin
+
+    python = tmp_path / "theirs/bin/python"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", python.parents[1]], check=True)
+    wheel = write_wheel(tmp_path / "own", "torch", "2.5.0", torch_files("2.5.0"))
+    subprocess.run([find_uv_bin(), "pip", "install", "-p", python, wheel], check=True)
+    index.add_torch("2.7.0")
+    index.add("vision", "1.0", requires=["torch"])
+    project.matrix("pip.vision: 1.0", COST, python)
+    assert project.json("run", "--rounds", 1)["cells"][0]["observed"]["torch"] == "2.5.0"
+    assert subprocess.run([python, "-c", "import vision"], capture_output=True).returncode == 1
+
+
+def test_a_cell_that_is_not_its_label_fails(project, index):
+    index.add("torch", "2.7.0", torch_files("2.6.0"))
+    index.add_torch("2.8.0+cu126")
+    project.write("matrix.yaml", f"axes: {{torch: [2.7.0, 2.8.0+cu126]}}\n{COST}")
+    version, cuda = project.json("build", code=3)["cells"]
+    assert version["reason"] == "labelled torch 2.7.0, but 2.6.0 loaded"
+    assert cuda["reason"] == "labelled cuda 12.6, but the torch that loaded is CPU-only"
+
+
+def test_variants_nightlies_and_wheel_files(project, tmp_path):
+    root = tmp_path / "torch-index"
+    for folder, version in [
+        ("cu128/torch", "2.7.0+cu128"),
+        ("nightly/cu128/torch", "2.17.0.dev20261201+cu128"),
+        ("nightly/cu128/torch", "2.17.0.dev20261202+cu128"),
+    ]:
+        write_wheel(root / folder, "torch", version, torch_files(version, cuda="12.8"))
+        links = "".join(f'<a href="{w.name}">{w.name}</a>' for w in (root / folder).glob("*.whl"))
+        (root / folder / "index.html").write_text(links)
+    own = write_wheel(project.folder, "torch", "2.9.0", torch_files("2.9.0", cuda="12.8"))
+    values = f"[2.7.0, nightly, 'nightly:2026-12-01', {own.name}]"
+    project.write("matrix.yaml", f"axes: {{torch: {values}, cuda: 12.8}}\n{COST}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PIP_NO_INDEX")
+        patch.setenv("PIP_INDEX_URL", (tmp_path / "index").as_uri())
+        cells = project.json("run", "--rounds", 1)["cells"]
+    assert [cell["observed"]["torch"] for cell in cells] == [
+        "2.7.0+cu128",
+        "2.17.0.dev20261202+cu128",
+        "2.17.0.dev20261201+cu128",
+        "2.9.0",
+    ]
+
+
+def test_an_axis_that_changed_nothing_is_inert(project, index):
+    index.add_torch("2.7.0")
+    project.write("matrix.yaml", f"axes: {{torch: [2.7.0, latest]}}\n{COST}")
+    report = project.json("run", "--check", code=3)
+    assert report["inert"] == [{"from": {"torch": "2.7.0"}, "to": {"torch": "latest"}}]
+    assert report["verdict"] == "unclear"
+
+
+def test_a_source_ref_is_pinned_and_never_replaced_by_another(project, tmp_path):
+    repository = Repository(tmp_path / "mylib")
+    first = repository.commit("start", {**LIBRARY, "mylib.py": "COST = 10"})
+    repository.git("tag", "v1")
+    second = repository.commit("slow down", {"mylib.py": "COST = 30"})
+    rest = f"sources: {{mylib: {{repo: {repository.folder}}}}}\n{COST.replace('torch', 'mylib')}"
+    project.matrix("source.mylib: [v1, main, mian]", rest)
+    project.run("build")
+    repository.commit("later", {"mylib.py": "COST = 10"})
+    report = project.json("bench", code=3)
+    assert causes(report) == [("work", "slower", {"source.mylib": "main"})]
+    assert [c["resolved"].get("source.mylib") for c in report["cells"]] == [first, second, None]
+    assert 'no commit, tag or branch "mian"' in report["cells"][2]["reason"]

@@ -1,0 +1,156 @@
+"""Against a real engine."""
+
+import base64
+import functools
+import http.server
+import os
+import subprocess
+import threading
+import uuid
+
+import pytest
+
+from orchestrator.model.cell import Environment
+from orchestrator.model.device import Device, Gpu
+from orchestrator.model.errors import MatrixError
+from orchestrator.runtimes.docker import DockerRuntime
+from orchestrator.runtimes.engine import buildkit_client
+
+from ..commands.test_build import COST
+from ..conftest import BASE
+from ..support.packages import torch_files, write_wheel
+
+GPU = Gpu(0, "GPU-8f6c1d2e-0000-0000-0000-000000000000", "H100", (9, 0), "580.0")
+
+
+def test_the_engine_gets_the_device_request_that_the_cli_sends(engine):
+    command = [buildkit_client(), "create", "--gpus", f"device={GPU.uuid}", BASE]
+    theirs = engine.containers.get(subprocess.check_output(command, text=True).strip())
+    sandbox = DockerRuntime().open(Environment("docker", BASE, "python3"), Device((GPU,)), {})
+    try:
+        ours = engine.containers.get(sandbox._id).attrs["HostConfig"]["DeviceRequests"]
+        assert ours == theirs.attrs["HostConfig"]["DeviceRequests"]
+        assert ours[0]["DeviceIDs"] == [GPU.uuid]
+        with pytest.raises(MatrixError, match="NVIDIA Container Toolkit"):
+            sandbox.start()
+    finally:
+        sandbox.close()
+        theirs.remove()
+
+
+def test_a_benchmark_container_is_sealed(project, engine, make_image):
+    base = make_image("USER 1234")
+    project.write("secret.txt", "not listed")
+    project.write("inputs/a", "")
+    project.write(
+        "bench.py",
+        f"""
+        import os, shutil, socket
+
+        def bench_sealed():
+            assert "eth0" not in dict(socket.if_nameindex()).values()
+            assert shutil.disk_usage("/dev/shm").total > 1 << 29
+            assert os.listdir(".") in (["bench.py"], ["bench.py", "__pycache__"], ["__pycache__", "bench.py"])
+            assert not os.path.exists({str(project.folder)!r})
+            assert os.statvfs(os.environ["MATRIX_DATA"] + "/in").f_flag & os.ST_RDONLY
+            return lambda: None
+        """,
+    )
+    axes = f"axes: {{base: '{base}', install: preinstalled}}"
+    project.write("matrix.yaml", f"{axes}\ndata: {{in: inputs}}\nbenchmarks: [bench.py]")
+    cell = project.json("run", "--rounds", 1)["cells"][0]
+    assert cell["benchmarks"]["sealed"]["status"] == "ok"
+    assert {path.stat().st_uid for path in project.folder.rglob("*")} == {os.getuid()}
+    assert engine.containers.list(all=True, filters={"ancestor": cell["environment"]}) == []
+
+
+def test_images_are_labelled_and_share_layers(project, index, engine):
+    index.add_torch("2.7.0", cost=uuid.uuid4().int)
+    for version in ("1.0", "2.0"):
+        index.add("tool", version)
+    axes = f"axes: {{base: '{BASE}', torch: 2.7.0, pip.tool: [1.0, 2.0]}}"
+    project.write("matrix.yaml", f"{axes}\n{COST}")
+    images = [engine.images.get(c["environment"]) for c in project.json("build")["cells"]]
+    assert [image.labels["torch-matrix.axis.pip.tool"] for image in images] == ["1.0", "2.0"]
+    first, second = (image.attrs["RootFS"]["Layers"] for image in images)
+    assert first[:3] == second[:3]  # the base, Python and torch
+    assert first[3] != second[3]
+
+
+class _PrivateIndex(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["Authorization"] == f"Basic {base64.b64encode(b'me:hunter2').decode()}":
+            super().do_GET()
+        else:
+            self.send_error(401)
+
+
+def test_credentials_reach_the_index_and_nothing_else(project, engine, tmp_path, monkeypatch):
+    version = f"2.7.0+x{uuid.uuid4().hex}"
+    write_wheel(tmp_path / "site/torch", "torch", "2.5.1", torch_files("2.5.1"))
+    write_wheel(tmp_path / "site/tool", "tool", version)
+    handler = functools.partial(_PrivateIndex, directory=tmp_path / "site")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.delenv("PIP_NO_INDEX")
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://me:hunter2@127.0.0.1:{server.server_port}/")
+        axes = f"axes: {{base: '{BASE}', torch: 2.5.1, pip.tool: {version}}}"
+        project.write("matrix.yaml", f"{axes}\n{COST}")
+        cell = project.json("run", "--rounds", 1)["cells"][0]
+        server.shutdown()
+    assert b"hunter2" not in b"".join(engine.images.get(cell["environment"]).save())
+    written = [*project.folder.rglob("*"), *(tmp_path / "cache").rglob("*")]
+    assert not [path for path in written if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+_BANNER = r"""
+RUN mkdir -p /opt/nvidia && printf '#!/bin/sh\necho == CUDA ==\nexec "$@"\n' \
+    >/opt/nvidia/nvidia_entrypoint.sh && chmod +x /opt/nvidia/nvidia_entrypoint.sh
+ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh"]
+"""
+_MIRROR = "mirrors: {registry: 127.0.0.1:9}\n"  # never asked: the images are already there
+
+
+def test_a_cuda_base_with_no_python_gets_one(project, index, make_image, monkeypatch):
+    tag = "127.0.0.1:9/nvidia/cuda:12.6.3-runtime-ubuntu22.04"
+    make_image(f"{_BANNER}RUN apt-get purge -y -qq --auto-remove python3.11-minimal", tag)
+    index.add_torch("2.7.0", cuda="12.6")
+    axes = "axes: {torch: 2.7.0, python: 3.11}"
+    project.write("matrix.yaml", f"runtime: docker\n{_MIRROR}{axes}\n{COST}")
+    cell = project.json("run", "--rounds", 1)["cells"][0]
+    assert cell["resolved"]["base"].startswith(f"{tag}@sha256:")
+    assert cell["observed"]["python"].startswith("3.11")
+
+
+def test_an_nvcr_base_keeps_its_torch_or_replaces_it_cleanly(project, index, make_image, tmp_path):
+    theirs = "2.7.0a0+7c8ec84dab.nv25.3"
+    wheel = write_wheel(tmp_path, "torch", theirs, torch_files(theirs, cost=10, cuda="12.8"))
+    site = "/usr/local/lib/python3.11/dist-packages"
+    make_image(
+        f"""{_BANNER}
+        COPY {wheel.name} /tmp/torch.zip
+        RUN python3 -m zipfile -e /tmp/torch.zip {site} && mkdir /etc/pip \\
+            && printf 'torch=={theirs}\\nvision==0.5\\n' >/etc/pip/constraint.txt
+        ENV PIP_CONSTRAINT=/etc/pip/constraint.txt UV_CONSTRAINT=/etc/pip/constraint.txt
+        ENV TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1 LD_LIBRARY_PATH={site}/torch/lib:/usr/local/cuda/lib
+        """,
+        "127.0.0.1:9/nvidia/pytorch:25.03-py3",
+        [wheel],
+    )
+    index.add_torch("2.6.0", cost=30, cuda="12.4")
+    index.add("vision", "1.0", requires=["torch"])
+    setups = f"""setups:
+  plain: {{base: '{BASE}', torch: 2.6.0}}
+  kept: {{base: 'nvcr:25.03'}}
+  replaced: {{base: 'nvcr:25.03', torch: 2.6.0}}
+"""
+    project.write("matrix.yaml", f"{_MIRROR}{setups}requirements: [vision]\n{COST}")
+    cells = project.json("run", "--rounds", 1)["cells"]
+    assert [cell["observed"]["torch"] for cell in cells] == ["2.6.0", theirs, "2.6.0"]
+    run = project.stored()
+    seen = {p.cell: run.fingerprints[p.fingerprint] for p in run.processes}
+    _, kept, replaced = (seen[cell["id"]] for cell in cells)
+    assert kept["packages"]["vision"] == replaced["packages"]["vision"] == "1.0"
+    assert kept["variables"]["TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"] == "1"
+    assert "torch/lib" in kept["variables"]["LD_LIBRARY_PATH"]
+    assert replaced["variables"]["LD_LIBRARY_PATH"] == "/usr/local/cuda/lib"

@@ -1,0 +1,67 @@
+"""A user's folder, and the `matrix` command run in it as a real process."""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data"
+MATRIX = [sys.executable, "-m", "orchestrator"]
+
+
+class Project:
+    def __init__(self, folder, python):
+        self.folder, self.python = folder, python
+        folder.mkdir()
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    def matrix(self, axes="", rest="benchmarks: [bench.py]", python=None):
+        """A matrix on an interpreter that exists, which needs no build."""
+        lines = [f"python: {python or self.python}", "install: preinstalled", *axes.splitlines()]
+        indented = "".join(f"  {line.strip()}\n" for line in lines)
+        self.write("matrix.yaml", f"axes:\n{indented}{textwrap.dedent(rest)}\n")
+
+    def printing(self, expression, axes):
+        """A matrix whose one benchmark prints its own time: a shell expression, in ms."""
+        self.write("cost.sh", f"echo took $(({expression}))")
+        entry = r"{name: work, command: sh cost.sh, metric: 'took (\S+)', unit: ms}"
+        self.matrix(axes, f"benchmarks:\n  - {entry}")
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [*MATRIX, *map(str, arguments)],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments, code=0):
+        with self.start(*arguments) as process:
+            printed, errors = process.communicate(timeout=600)
+        assert "Traceback" not in errors, errors
+        assert process.returncode == code, printed + errors
+        return subprocess.CompletedProcess(arguments, code, printed, errors)
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.run(*arguments, "--format", "json", code=code).stdout)
+
+    def stored(self):
+        from orchestrator.store.runs import Results
+
+        return Results(self.folder / "results").find(None).read()
+
+
+def causes(report, metric="time"):
+    return [
+        (finding["benchmark"], finding["kind"], finding["cause"])
+        for finding in report["findings"]
+        if finding["metric"] == metric
+    ]
