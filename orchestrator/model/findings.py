@@ -8,6 +8,7 @@ CONFIDENCE = 0.95  # that all of a run's intervals cover the truth
 DEVIATIONS_A_MAD = 1.4826  # for normal noise
 
 State = Literal["changed", "same", "unclear", "inert"]
+Verdict = Literal["regression", "none", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class OutputChange:
 
 @dataclass(frozen=True)
 class Analysis:
-    verdict: Literal["regression", "none", "unclear"]
+    verdict: Verdict
     findings: tuple[Finding, ...]
     comparisons: tuple[Comparison, ...]
     output_changes: tuple[OutputChange, ...] = ()

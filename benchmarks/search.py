@@ -1,0 +1,110 @@
+"""How often bisect and isolate are right, on seeded histories with a known truth.
+
+python -m benchmarks.search [TRIALS]
+"""
+
+import math
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from orchestrator.model.answer import Gauge
+from orchestrator.model.run import Options
+from orchestrator.search.bisect import bisect
+from orchestrator.search.isolate import Space, isolate
+
+from .invented import Machine
+
+WORK = Gauge("work")
+NOISY = Machine(spread=0.03, drift=0.03, outliers=0.05)
+
+
+class Planted:
+    """A measure() over `cost(point, gauge)`, which is None where the point doesn't build."""
+
+    def __init__(self, cost, rng, machine=NOISY):
+        self.cost, self.rng, self.machine = cost, rng, machine
+        self.tried, self.processes = set(), 0
+
+    def __call__(self, points, gauges, rounds):
+        self.tried.update(points)
+        if self.cost(points[0], gauges[0]) is None:
+            return []
+        noise = self.machine.noise((len(points), len(gauges)), self.rng)
+        self.processes += rounds * len(points)
+        return [
+            {
+                (point, gauge): cost * math.exp(errors[i, j])
+                for i, point in enumerate(points)
+                for j, gauge in enumerate(gauges)
+                if (cost := self.cost(point, gauge))
+            }
+            for errors in map(noise, range(rounds))
+        ]
+
+
+def history(steps, broken=()):
+    """`steps` maps a first bad candidate to its ratio."""
+
+    def cost(candidate, gauge):
+        ratios = [ratio for at, ratio in steps.items() if int(candidate) >= at]
+        return None if int(candidate) in broken else math.prod(ratios)
+
+    return cost
+
+
+def first_bad(measure, count):
+    outcome = bisect([list(map(str, range(count)))], measure, [WORK], Options())
+    return [int(step.first_bad) for step in outcome.steps]
+
+
+def one_step(rng):
+    """1,000 candidates, a step of 20%, 3% noise, 5% outliers."""
+    at = int(rng.integers(1, 1000))
+    measure = Planted(history({at: 1.2}), rng)
+    return first_bad(measure, 1000) == [at], len(measure.tried), measure.processes
+
+
+def two_steps(rng):
+    steps = sorted(rng.choice(np.arange(1, 1000), 2, replace=False).tolist())
+    measure = Planted(history(dict.fromkeys(steps, 1.2)), rng)
+    return first_bad(measure, 1000) == steps, len(measure.tried), measure.processes
+
+
+def culprit_without_a_step(rng):
+    measure = Planted(history({}), rng)
+    return bool(first_bad(measure, 1000)), len(measure.tried), measure.processes
+
+
+def causes_among_eight(rng):
+    """One cause, two independent ones, a pair that needs both, or a pair of which one does a bit."""
+    a, b = map(str, rng.choice(list("abcdefgh"), 2, replace=False))
+    kinds = [{a: 1.2}, {a: 1.2, b: 1.3}, {a + b: 1.3}, {a: 1.4, a + b: 2.8}]
+    causes = kinds[rng.integers(len(kinds))]
+    measure = Planted(
+        lambda point, _: math.prod(r for axes, r in causes.items() if set(axes) <= point), rng
+    )
+    found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns.get(WORK)
+    named = {effect.axes for effect in found.effects} if found else None
+    return named == set(map(frozenset, causes)), len(measure.tried), measure.processes
+
+
+TARGETS = {
+    one_step: "99% or more, within 14 candidates on average",
+    two_steps: "",
+    culprit_without_a_step: "at most 0.1%",
+    causes_among_eight: "at most 16 cells",
+}
+
+if __name__ == "__main__":
+    trials = int(sys.argv[1]) if sys.argv[1:] else 2000
+    with ProcessPoolExecutor() as pool:
+        for trial, target in TARGETS.items():
+            generators = map(np.random.default_rng, range(trials))
+            true, tried, processes = np.array(list(pool.map(trial, generators, chunksize=20))).T
+            print(
+                f"{trial.__name__:24}{true.mean():7.2%} of {trials}; tried {tried.mean():.1f} "
+                f"(at most {tried.max()}), {processes.mean():.0f} processes.  {target}",
+                flush=True,
+            )

@@ -1,0 +1,125 @@
+"""What `bisect`, `isolate` and `explain` conclude. Stored beside the samples of their runs."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from .findings import Finding, Verdict
+
+Slowdown = Literal["other kernels", "slower kernels", "host overhead", "cold start", "memory"]
+
+
+class Gauge(NamedTuple):
+    """One figure that a search follows."""
+
+    benchmark: str
+    metric: str = "time"
+
+
+@dataclass(frozen=True)
+class Change:
+    benchmark: str
+    metric: str
+    ratio: float  # new cost over old
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Step(Change):
+    last_good: str
+    first_bad: str
+    untested: tuple[str, ...] = ()  # candidates between the two, any of which may be the cause
+    share: float = 1.0  # of the change between the ends
+    commit: str | None = None  # the one commit by which the two differ
+    subject: str | None = None
+    commits: tuple[str, str] | None = None  # or the range that they span
+
+
+@dataclass(frozen=True)
+class Probe:
+    candidate: str
+    benchmark: str
+    side: Literal["good", "bad", "broken", "unsure"]
+    ratio: float | None  # to the good end
+    left: int  # candidates that could still be the first bad one
+
+
+@dataclass(frozen=True)
+class Unresolved:
+    benchmark: str
+    metric: str
+    good: str
+    bad: str
+    why: Literal["budget", "gradual"]
+
+
+@dataclass(frozen=True)
+class Bisection:
+    axis: str
+    good: str
+    bad: str
+    ends: tuple[Change, ...] = ()
+    steps: tuple[Step, ...] = ()
+    path: tuple[Probe, ...] = ()
+    unresolved: tuple[Unresolved, ...] = ()
+
+
+@dataclass(frozen=True)
+class Account(Change):
+    """The whole change in one benchmark, and the differences that make it up."""
+
+    shares: dict[str, float] = field(default_factory=dict)  # axes that go together are "a + b"
+    explained: float = 0.0
+    cleared: tuple[str, ...] = ()
+    inseparable: tuple[tuple[str, ...], ...] = ()
+    needed: tuple[str, ...] = ()  # axes without which a cause's cell can't exist
+
+
+@dataclass(frozen=True)
+class Isolation:
+    good: dict[str, str | None]
+    bad: dict[str, str | None]
+    accounts: tuple[Account, ...] = ()
+
+
+@dataclass(frozen=True)
+class Work:
+    """One kernel or operator: seconds and calls a step, in the good cell and the slow one."""
+
+    name: str
+    seconds: tuple[float, float]
+    calls: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Cure:
+    axis: str
+    value: str
+    status: Literal["cures", "no effect", "unclear", "untested"]
+    recovers: float | None = None  # of the time that was lost; above 1 beats the good cell
+    interval: tuple[float, float] | None = None
+    output_error: float | None = None  # how far it moves the slow cell's output
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    benchmark: str
+    of_run: str
+    profiled: bool = False  # the user's own timing ran under a profiler
+    kind: Slowdown | None = None
+    differences: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    kernels: tuple[Work, ...] = ()
+    operators: tuple[Work, ...] = ()
+    cures: tuple[Cure, ...] = ()
+    suspects: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: Verdict
+    complete: bool  # false where an end was broken, or the budget ran out
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    bisection: Bisection | None = None
+    isolation: Isolation | None = None
+    explanation: Explanation | None = None

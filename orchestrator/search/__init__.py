@@ -1,0 +1,1 @@
+"""Bisect, isolate and explain. Pure: each is handed a measure() to call."""

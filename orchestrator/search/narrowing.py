@@ -1,0 +1,95 @@
+"""Halves a chain of points down to the link that holds most of a change.
+
+Each probe is measured between fresh runs of the two points that enclose it. That also measures
+their gap again, so an earlier wrong turn shows as a gap that has gone.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Generic, Literal
+
+from ..model.answer import Gauge
+from ..model.run import Options
+from .survey import LEANING, ROUNDS_A_LOOK, Measure, Point, Survey
+
+Side = Literal["good", "bad", "broken", "unsure"]
+
+_FIRST_ROUNDS = 3
+_SURE = 0.01
+_BROKEN_TO_GIVE_UP = 10  # in one stretch, after which only its edges are looked for
+
+
+class Narrower(Generic[Point]):
+    def __init__(
+        self,
+        measure: Measure[Point],
+        options: Options,
+        is_ready: Callable[[Point], bool] = lambda _: False,
+        tell: Callable[[Point, Gauge, Side, float | None, int], None] = lambda *_: None,
+    ) -> None:
+        """`is_ready` points need no build. `tell` hears of each probe, and of the links left."""
+        self._measure, self._options, self._is_ready, self._tell = measure, options, is_ready, tell
+        self.broken: set[tuple[Point, Gauge]] = set()
+        self._tried: set[Point] = set()
+        self.low = self.high = 0  # where the latest narrowing stands
+
+    def _next(self, chain: Sequence[Point], gauge: Gauge) -> int | None:
+        inside = range(self.low + 1, self.high)
+        broken = [i for i in inside if (chain[i], gauge) in self.broken]
+        ready = [i for i in inside if chain[i] in self._tried or self._is_ready(chain[i])]
+        if ready := sorted(set(ready) - set(broken)):
+            return min(ready, key=lambda i: abs(2 * i - self.low - self.high))
+        edges = [self.low, *broken, self.high]
+        stretches = list(zip(edges, edges[1:], strict=False))
+        if len(broken) >= _BROKEN_TO_GIVE_UP:
+            stretches = [stretches[0], stretches[-1]]
+        start, end = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+        return (start + end) // 2 if end - start > 1 else None
+
+    def _side(
+        self, low: Point, probe: Point, high: Point, gauge: Gauge, sign: float
+    ) -> tuple[Side, float]:
+        """Which end the probe is like, and how far it is from the lower."""
+        survey, rounds = Survey(self._measure, [probe, low, high], self._options), _FIRST_ROUNDS
+        while survey.more([gauge], rounds):
+            if not survey.has(gauge, probe):
+                return "broken", 0.0
+            if not survey.has(gauge, low, high):
+                return "unsure", 0.0
+            before, after = survey.between(gauge, low, probe), survey.between(gauge, probe, high)
+            lean = survey.contrast(gauge, {probe: 2 * sign, low: -sign, high: -sign})
+            whole = survey.between(gauge, low, high)
+            if sign * whole.estimate + whole.margin(LEANING) < survey.threshold:
+                return "unsure", before.estimate
+            if lean.shows(_SURE) or (before.shows(LEANING) and after.shows(LEANING)):
+                break
+            rounds = ROUNDS_A_LOOK
+        else:
+            if sign * whole.estimate < survey.threshold:
+                return "unsure", before.estimate
+        return "bad" if lean.estimate > 0 else "good", before.estimate
+
+    def narrow(
+        self, chain: Sequence[Point], gauge: Gauge, sign: float, level: float = 0.0
+    ) -> tuple[int, int]:
+        """The places of the two ends of the link. `level` is the log cost of the chain's start."""
+        self.low, self.high = 0, len(chain) - 1
+        while (at := self._next(chain, gauge)) is not None:
+            side, rise = self._side(chain[self.low], chain[at], chain[self.high], gauge, sign)
+            self._tried.add(chain[at])
+            ratio = None if side == "broken" else math.exp(level + rise)
+            if side == "broken":
+                self.broken.add((chain[at], gauge))
+            elif side == "good":
+                self.low, level = at, level + rise
+            elif side == "bad":
+                self.high = at
+            self._tell(chain[at], gauge, side, ratio, self.high - self.low)
+            if side == "unsure":
+                break
+        return self.low, self.high
+
+    def is_one_link(self, chain: Sequence[Point], low: int, high: int, gauge: Gauge) -> bool:
+        """Whether nothing between the two is worth trying."""
+        broken = [(point, gauge) in self.broken for point in chain[low + 1 : high]]
+        return all(broken) or (sum(broken) >= _BROKEN_TO_GIVE_UP and broken[0] and broken[-1])

@@ -1,0 +1,88 @@
+"""Every combination of a few axes, measured together -> the causes, and each axis's share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..model.answer import Gauge
+from .survey import Difference, Survey
+
+Switched = frozenset[str]
+
+
+@dataclass(frozen=True)
+class Effect:
+    axes: Switched
+    before: Switched
+    after: Switched
+    size: Difference
+    confounded: bool
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    effects: list[Effect]
+    shares: dict[Switched, float]  # of the whole change, by axis or by inseparable group
+    explained: float
+    needed: Switched  # only there because a cause's cell can't exist without them
+
+
+def _orders(points: Sequence[Switched], start: Switched) -> Iterator[list[Switched]]:
+    """Every way up from `start` to the largest point, in the smallest steps that were measured."""
+    above = [point for point in points if point > start]
+    nearest = [point for point in above if not any(other < point for other in above)]
+    if not nearest:
+        yield [start]
+    for point in nearest:
+        yield from ([start, *rest] for rest in _orders(points, point))
+
+
+def _effects(survey: Survey[Switched], gauge: Gauge, points: Sequence[Switched]) -> list[Effect]:
+    """A point has an effect of its own where its parts' effects don't add up to it."""
+    good, effects = points[0], []
+    sign = survey.between(gauge, good, points[-1]).estimate
+    own: dict[Switched, dict[Switched, float]] = {}  # each effect, as weights on the points
+    for point in points[1:]:
+        weights: dict[Switched, float] = defaultdict(float, {point: 1, good: -1})
+        for other, weight in (item for part in own if part < point for item in own[part].items()):
+            weights[other] -= weight
+        excess = survey.contrast(gauge, weights)
+        if not survey.is_sure(excess):
+            continue
+        own[point] = weights
+        # An axis is shown to matter only by a pair of cells that differ in it alone.
+        shown = frozenset(axis for axis in point if point - {axis} in points)
+        before = max((p for p in points if p < point and not p & shown), key=len)
+        size = survey.between(gauge, before, point)
+        if excess.estimate * sign > 0 and size.estimate * sign > 0:
+            effects.append(Effect(shown or point - before, before, point, size, not shown))
+    return effects
+
+
+def _smallest(survey: Survey[Switched], gauge: Gauge, points: Sequence[Switched]) -> Effect:
+    """Where no single effect stands out, the fewest axes that can't be told from all of them."""
+    good, whole = points[0], points[-1]
+    point = next(
+        p for p in points if survey.changed(gauge, good, p) and not survey.changed(gauge, p, whole)
+    )
+    proven = all(survey.changed(gauge, point - {axis}, point) for axis in point)
+    return Effect(point, good, point, survey.between(gauge, good, point), not proven)
+
+
+def break_down(
+    survey: Survey[Switched], gauge: Gauge, subsets: Sequence[Switched], bad: Switched
+) -> Breakdown:
+    points = sorted((point for point in subsets if survey.has(gauge, point)), key=len)
+    effects = _effects(survey, gauge, points) or [_smallest(survey, gauge, points)]
+    causes = frozenset().union(*(effect.axes for effect in effects))
+    involved = frozenset().union(*(effect.after for effect in effects))
+    top = next(point for point in points if point >= involved)
+    whole = survey.between(gauge, points[0], bad).estimate
+    # Shapley's rule: an axis's gain, averaged over the orders in which the axes can be switched.
+    orders = list(_orders([point for point in points if point <= top], points[0]))
+    shares: dict[Switched, float] = defaultdict(float)
+    for before, after in (pair for order in orders for pair in zip(order, order[1:], strict=False)):
+        if axes := (after - before) & causes:
+            shares[axes] += survey.between(gauge, before, after).estimate / whole / len(orders)
+    explained = survey.between(gauge, points[0], top).estimate / whole
+    return Breakdown(effects, dict(shares), explained, involved - causes)
