@@ -78,7 +78,7 @@ def culprit_without_a_step(rng):
 
 
 def causes_among_eight(rng):
-    """One cause, two independent ones, a pair that needs both, or a pair of which one does a bit."""
+    """One cause, two independent ones, a pair that needs both, or one that another worsens."""
     a, b = map(str, rng.choice(list("abcdefgh"), 2, replace=False))
     kinds = [{a: 1.2}, {a: 1.2, b: 1.3}, {a + b: 1.3}, {a: 1.4, a + b: 2.8}]
     causes = kinds[rng.integers(len(kinds))]

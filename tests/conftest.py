@@ -1,4 +1,4 @@
-"""Every test gets its own cache and locks, and can reach no engine or index that it didn't set up."""
+"""Every test gets its own cache and locks, and reaches no engine or index that it didn't set up."""
 
 import os
 import subprocess

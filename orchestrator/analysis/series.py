@@ -1,14 +1,16 @@
 """A run -> one table for each benchmark and metric: cells by rounds, one log value a process."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model.answer import Gauge
 from ..model.benchmark import benchmark_names
-from ..model.run import METRICS, STARTUP, Run
+from ..model.run import METRICS, STARTUP, Process, Run
 
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
@@ -38,34 +40,36 @@ def _table(rows: list[int], columns: list[object], values: list[float]) -> tuple
     return cells[present], logs[present]
 
 
+def costs_of(process: Process) -> Iterator[tuple[Gauge, float, str]]:
+    """Each figure, and what the process had run before it where that matters."""
+    if process.startup:
+        yield Gauge(STARTUP, "startup"), sum(process.startup.values()), ""
+    for name, result in process.results.items():
+        if result.status != "ok":
+            continue
+        yield Gauge(name), median(result.samples), ""
+        if result.first_call:
+            yield Gauge(name, "first_call"), result.first_call, result.after
+        if result.memory is not None:
+            size = max(result.memory, _LEAST_BYTES[process.device == "cpu"])
+            yield Gauge(name, "memory"), size, result.after
+
+
 def series_of(run: Run) -> list[Series]:
     place = {cell.id: i for i, cell in enumerate(run.header.cells)}
     found: dict[tuple[str, str], tuple[list[int], list[object], list[float]]]
     found = defaultdict(lambda: ([], [], []))
     profiled: dict[str, set[int]] = defaultdict(set)
 
-    def add(benchmark: str, metric: str, row: int, column: object, value: float) -> None:
-        rows, columns, values = found[benchmark, metric]
-        rows.append(row)
-        columns.append(column)
-        values.append(value)
-
     for process in run.counted_processes():
         row = place[process.cell]
-        if process.startup:
-            add(STARTUP, "startup", row, process.round, sum(process.startup.values()))
-        for name, result in process.results.items():
-            if result.status != "ok":
-                continue
-            add(name, "time", row, process.round, median(result.samples))
-            if result.profiled:
-                profiled[name].add(row)
-            # Cold metrics depend on what the process did before, so that is part of the match.
-            if result.first_call:
-                add(name, "first_call", row, (process.round, result.after), result.first_call)
-            if result.memory is not None:
-                size = max(result.memory, _LEAST_BYTES[process.device == "cpu"])
-                add(name, "memory", row, (process.round, result.after), size)
+        for gauge, cost, after in costs_of(process):
+            rows, columns, values = found[gauge]
+            rows.append(row)
+            columns.append((process.round, after))
+            values.append(cost)
+        for name in (name for name, result in process.results.items() if result.profiled):
+            profiled[name].add(row)
 
     every = []
     names = dict.fromkeys([*benchmark_names(run.header.tasks), STARTUP])

@@ -140,8 +140,7 @@ class Builder:
         seen: Fingerprint = outcome.result["fingerprint"]
         return seen
 
-    def _provide(self, order: Order, log: Path, may_build: bool) -> tuple[Environment, bool]:
-        """The checked environment, and whether any work was needed."""
+    def _provide(self, order: Order, log: Path, may_build: bool) -> Built:
         pinned = self._pinner.pin(order.request)
         recipe = recipe_for(pinned, self._project, scripts_digest())
         runtime = self._runtimes[recipe.runtime]
@@ -151,8 +150,7 @@ class Builder:
             if missing and not may_build and recipe.target != "as-is":
                 raise MatrixError("not built yet; run `matrix build`")
             seen = None if missing else self._cache.recall("checked", checked)
-            worked = seen is None
-            if worked:
+            if seen is None:
                 self._take_turn()
                 log.write_text(f"{order.title}\n", encoding="utf-8")
             if missing:
@@ -164,14 +162,15 @@ class Builder:
             self._cache.remember("checked", checked, seen)
         resolved = {**pinned.resolved, **labels.pinned_by_observation(order.request, seen)}
         notes = (*pinned.notes, *labels.caveats(order.request, seen))
-        return replace(environment, resolved=resolved, notes=notes), worked
+        environment = replace(environment, resolved=resolved, notes=notes)
+        return Built(environment, log=str(log), made=missing)
 
     def _build(self, order: Order) -> Built:
         key, started = self._pin_key(order.request), time.monotonic()
         log = self._cache.folder("logs") / f"{key}.log"
         log.touch()
         try:
-            environment, worked = self._provide(order, log, may_build=True)
+            built = self._provide(order, log, may_build=True)
         except MatrixError as error:
             with log.open("a", encoding="utf-8") as file:
                 file.write(f"\nfailed: {error}\n")
@@ -179,9 +178,8 @@ class Builder:
             indented = str(built.reason).replace("\n", "\n    ")
             self._progress.say(f"FAILED   {order.title}\n    {indented}\n    log: {log}")
         else:
-            built = Built(environment, log=str(log))
-            state = "built " if worked else "cached"
-            took = f" ({duration(time.monotonic() - started)})" if worked else ""
+            state = "built " if built.made else "cached"
+            took = f" ({duration(time.monotonic() - started)})" if built.made else ""
             self._progress.say(f"{state}   {order.title}{took}")
         self._cache.pin(key, built)
         return built
@@ -220,7 +218,7 @@ class Builder:
             if pin and pin.reason and order.request.install != "preinstalled":
                 return pin
             log = self._cache.folder("logs") / f"{key}.log"
-            return Built(self._provide(order, log, may_build=False)[0])
+            return self._provide(order, log, may_build=False)
         except MatrixError as error:
             return pin if pin and pin.reason else Built(reason=redact(str(error)))
 

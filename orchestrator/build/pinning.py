@@ -87,7 +87,7 @@ class Pinner:
     @cached_property
     def _newest_nvcr(self) -> str:
         repository = images.mirrored(images.NVCR_REPOSITORY, self._project.mirrors.registry)
-        return registry.newest_monthly_release(repository, self._network)
+        return registry.monthly_releases(repository, self._network)[-1]
 
     def _wheel(self, name: str, value: str) -> Package:
         try:

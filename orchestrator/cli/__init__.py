@@ -11,7 +11,7 @@ import typer
 
 from ..model.errors import Exit, MatrixError
 from ..model.text import redact
-from . import bench, build, doctor, import_, init, plan, report
+from . import bench, bisect, build, doctor, explain, import_, init, isolate, plan, report
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(init.init)
@@ -24,6 +24,9 @@ app.command("bench", help="Measure the cells that are built, and report.")(
 app.command("run", help="Build, measure and report.")(bench.command(builds=True))
 app.command()(report.report)
 app.command("import")(import_.import_)
+app.command()(isolate.isolate)
+app.command()(bisect.bisect)
+app.command()(explain.explain)
 
 
 def _print_version(asked: bool) -> None:

@@ -21,13 +21,8 @@ def command(builds: bool) -> Callable[..., None]:
             int | None,
             Option(min=1, metavar="N", help="Exactly this many rounds.  [default: until settled]"),
         ] = None,
-        max_rounds: Annotated[
-            int | None, Option(min=3, metavar="N", help="At most this many.  [default: 15]")
-        ] = None,
-        budget: Annotated[
-            str | None,
-            Option(metavar="TIME", help="Stop measuring after about this long, such as 10m."),
-        ] = None,
+        max_rounds: o.MaxRounds = None,
+        budget: o.Budget = None,
         resume: Annotated[
             bool, Option("--resume", help="Go on with the latest run, with its options.")
         ] = False,

@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ..model.errors import UsageError
 
@@ -48,6 +48,19 @@ Jobs = Annotated[
 Pull = Annotated[bool, Option("--pull", help="Look for newer base images.")]
 Threshold = Annotated[
     str | None, Option(metavar="PERCENT", help="The smallest change worth reporting, such as 3%.")
+]
+MaxRounds = Annotated[
+    int | None, Option(min=3, metavar="N", help="At most this many rounds.  [default: 15]")
+]
+Budget = Annotated[
+    str | None, Option(metavar="TIME", help="Stop measuring after about this long, such as 10m.")
+]
+Subject = Annotated[
+    str | None, Argument(metavar="[BENCHMARK]", help="[default: that of the largest finding]")
+]
+OfRun = Annotated[
+    str | None,
+    Option("--run", metavar="RUN", help="The run with the finding.  [default: the latest]"),
 ]
 Rows = Annotated[list[str] | None, Option(metavar="AXIS", help="Axes down the table.")]
 Cols = Annotated[list[str] | None, Option(metavar="AXIS", help="Axes across the table.")]

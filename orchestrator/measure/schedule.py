@@ -43,7 +43,9 @@ class Schedule:
         advise: Callable[[Run, Collection[tuple[str, str | None]]], Advice],
         progress: Progress,
         clock: Callable[[], float] = time.monotonic,
+        probe: str | None = None,
     ) -> None:
+        self._probe = probe
         self.run, self._folder, self._advise = run, folder, advise
         self._progress, self._clock = progress, clock
         self._options = run.header.options
@@ -162,9 +164,8 @@ class Schedule:
                 {why for p in self.run.processes if p.round == round_id for why in p.spoiled}
             )
             affordable = not self._over_budget(2 * seconds)
-            end = RoundEnd(
-                round_id, seconds, bool(spoiled) and self._repeats < MAX_REPEATS and affordable
-            )
+            discarded = bool(spoiled) and self._repeats < MAX_REPEATS and affordable
+            end = RoundEnd(round_id, seconds, discarded, self._probe)
             self._folder.append(end)
             self.run = replace(self.run, rounds=(*self.run.rounds, end))
             self._running -= 1
@@ -175,9 +176,10 @@ class Schedule:
                 return
             size = counted(sum(len(task.reports) for task in tasks), "benchmark")
             of = f"{'' if self._options.rounds else 'at most '}{self._last_round}"
-            self._progress.say(
-                f"round {self.run.finished_rounds} of {of}: {size}, {duration(seconds)}"
-            )
+            if not self._probe:  # a search tells of its probes, not of their rounds
+                self._progress.say(
+                    f"round {self.run.finished_rounds} of {of}: {size}, {duration(seconds)}"
+                )
             self._advice = self._advise(self.run, self._given_up)
 
     def stop(self, why: str) -> None:

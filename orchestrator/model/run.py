@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .answer import Answer
 from .benchmark import Task
 from .cell import Cell, Status
 
@@ -11,6 +12,7 @@ Fingerprint = Mapping[str, Any]
 
 METRICS = ("time", "first_call", "startup", "memory")
 STARTUP = "startup"  # the benchmark name of start-up findings, which belong to the process
+SEARCHES = ("bisect", "isolate", "explain")
 MAX_ROUNDS = 15
 FIRST_LOOK = 4  # an adaptive run judges after this round and each later one
 
@@ -39,13 +41,14 @@ class Options:
 @dataclass(frozen=True)
 class Header:
     id: str
-    kind: str  # bench, import or noise
+    kind: str  # the command that made it
     created: str
     options: Options
     axes: dict[str, tuple[str, ...]]  # each axis's values, the baseline first
     cells: tuple[Cell, ...]
     tasks: tuple[Task, ...]
     source: str | None = None  # the matrix or the imported table
+    question: dict[str, str] = field(default_factory=dict)  # what a search was asked
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class RoundEnd:
     round: str
     seconds: float
     discarded: bool = False  # spoiled, and repeated
+    probe: str | None = None  # the measurement of a search that it is part of
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,7 @@ class Run:
     stops: tuple[Stop, ...] = ()  # one for each time that measuring ended
     fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
     damage: tuple[str, ...] = ()  # what could not be read back
+    answer: Answer | None = None  # of a search that ended
 
     @property
     def finished_rounds(self) -> int:

@@ -4,25 +4,55 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..analysis.analyse import analyse
-from ..model.run import Run
-from .cells import summarize
+from ..model.findings import Analysis
+from ..model.run import SEARCHES, Run
+from . import explanation, searches
+from .cells import CellSummary, summarize
 from .model import Report
 from .notes import cell_notes, context_line, run_notes
-from .pivot import make_pivot
+from .pivot import Pivot, make_pivot
 from .statements import verdict_lines
+
+
+def analysis_of(run: Run) -> Analysis:
+    """A search's cells were chosen by looking at the data, so only its own answer counts."""
+    if run.header.kind not in SEARCHES:
+        return analyse(run)
+    if run.answer is None:
+        return Analysis("unclear", (), ())
+    return Analysis(run.answer.verdict, run.answer.findings, ())
+
+
+def _of_search(run: Run, cells: list[CellSummary]) -> tuple[list[str], list[Pivot]]:
+    answer = run.answer
+    if answer and answer.bisection:
+        lines = searches.bisect_lines(run, answer, answer.bisection)
+        return [*lines, *answer.notes], [searches.path_table(answer.bisection)]
+    if answer and answer.isolation:
+        lines = searches.isolate_lines(run, answer, answer.isolation)
+        return list(lines), [searches.cells_table(run, answer, cells)] if cells else []
+    if answer and answer.explanation:
+        lines = explanation.explain_lines(answer, answer.explanation, cells)
+        return list(lines), explanation.explain_tables(answer.explanation)
+    return ["Unclear: the search did not end."], []
 
 
 def make_report(
     run: Run, folder: Path, rows: Sequence[str] = (), cols: Sequence[str] = ()
 ) -> Report:
-    analysis, cells = analyse(run), summarize(run)
+    analysis, cells = analysis_of(run), summarize(run)
+    if run.header.kind in SEARCHES:
+        verdict, tables = _of_search(run, cells)
+    else:
+        verdict = verdict_lines(run, analysis)
+        tables = [make_pivot(run, analysis, cells, rows, cols)]
     return Report(
         run=run,
         analysis=analysis,
         cells=cells,
-        verdict=verdict_lines(run, analysis),
-        context=context_line(run, cells),
-        pivot=make_pivot(run, analysis, cells, rows, cols),
+        verdict=verdict,
+        context=context_line(run, cells) if cells else "",
+        tables=[table for table in tables if table.rows],
         notes=[*cell_notes(cells, folder), *run_notes(run, analysis)],
         folder=folder,
     )

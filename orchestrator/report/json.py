@@ -2,11 +2,13 @@
 
 import json
 import math
+from dataclasses import asdict
 from typing import Any
 
 from ..model.findings import CONFIDENCE, Analysis, Comparison, Finding
 from ..model.text import redact
 from .cells import CellSummary, Measured
+from .explanation import paste_line
 from .model import Report
 from .statements import cleared_axes, inert_changes
 
@@ -94,6 +96,19 @@ def _comparison(c: Comparison) -> dict[str, Any]:
     return {**names, "state": c.state, **figures, "why": c.why, "rounds_needed": c.rounds_needed}
 
 
+def _of_search(report: Report) -> dict[str, Any]:
+    answer = report.run.answer
+    if answer and answer.bisection:
+        return {**asdict(answer.bisection), "probes": len(report.cells)}
+    if answer and answer.isolation:
+        return asdict(answer.isolation)
+    if answer and answer.explanation:
+        found = answer.explanation
+        cures = [{**asdict(cure), "line": paste_line(cure, report.cells)} for cure in found.cures]
+        return {**asdict(found), "cures": cures}
+    return {}
+
+
 def render(report: Report, width: int | None = None) -> str:
     run, analysis = report.run, report.analysis
     timed = sum(result.timed_seconds for p in run.processes for result in p.results.values())
@@ -103,6 +118,8 @@ def render(report: Report, width: int | None = None) -> str:
             "verdict": analysis.verdict,
             "summary": "\n".join(report.verdict),
             "findings": [_finding(finding, analysis) for finding in analysis.findings],
+            **_of_search(report),
+            "command": run.header.kind,
             "confidence": CONFIDENCE,
             "threshold": run.header.options.threshold,
             "inert": [{"from": c.old, "to": c.new} for c in inert_changes(analysis.comparisons)],

@@ -52,7 +52,7 @@ def cost_line(cost: Cost) -> str:
         return "Nothing large to download."
     what = listed([f"{name} {size:.1f} GB" for name, size in cost.downloads.items()])
     fetches = f"Downloads, unless cached: {what}. " if what else ""
-    needs = f"{duration(cost.seconds)} and {cost.disk_gb:.0f} GB of disk"
+    needs = duration(cost.seconds) + f" and {cost.disk_gb:.0f} GB of disk" * (cost.disk_gb >= 1)
     return f"{fetches}Building takes roughly {needs}."
 
 

@@ -39,12 +39,15 @@ def bullets(lines: Sequence[str]) -> str:
 
 def render(report: Report, width: int | None = None) -> str:
     lead, *rest = report.verdict
-    pivot = report.pivot
     parts = [
         f"**{escaped(lead)}**",
         bullets(rest).lstrip(),
         escaped(report.context),
-        table(pivot.header, pivot.rows, pivot.figures),
-        bullets([*pivot.footnotes, *report.notes]),
+        *(
+            part
+            for each in report.tables
+            for part in (table(each.header, each.rows, each.figures), bullets(each.footnotes))
+        ),
+        bullets(report.notes),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

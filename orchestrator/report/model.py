@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..model.errors import Exit
 from ..model.findings import Analysis
-from ..model.run import Run
+from ..model.run import SEARCHES, Run
 from .cells import CellSummary, is_incomplete
 from .pivot import Pivot
 
@@ -17,7 +17,7 @@ class Report:
     cells: list[CellSummary]
     verdict: list[str]
     context: str
-    pivot: Pivot
+    tables: list[Pivot]
     notes: list[str]
     folder: Path
 
@@ -25,7 +25,10 @@ class Report:
         verdict, check = self.analysis.verdict, check or strict
         if check and verdict == "regression":
             return Exit.REGRESSION
-        undecided = (check and not self.analysis.compared_anything) or (
-            strict and verdict == "unclear"
-        )
-        return Exit.INCOMPLETE if undecided or is_incomplete(self.cells) else Exit.DONE
+        if self.run.header.kind in SEARCHES:  # it may have stepped round broken cells
+            incomplete = not (self.run.answer and self.run.answer.complete)
+        else:
+            incomplete = is_incomplete(self.cells) or (
+                check and not self.analysis.compared_anything
+            )
+        return Exit.INCOMPLETE if incomplete or (strict and verdict == "unclear") else Exit.DONE

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..model.axes import describe
 from ..model.findings import Analysis
-from ..model.run import Run
+from ..model.run import SEARCHES, Run
 from ..model.text import counted, duration, listed
 from .cells import CellSummary
 from .wording import changes, settings
@@ -21,7 +21,8 @@ _STOPS = {
 
 
 def varying_axes(cells: Sequence[CellSummary]) -> list[str]:
-    return [axis for axis in cells[0].cell.axes if len({c.cell.axes[axis] for c in cells}) > 1]
+    axes = cells[0].cell.axes if cells else {}
+    return [axis for axis in axes if len({c.cell.axes[axis] for c in cells}) > 1]
 
 
 def context_line(run: Run, cells: Sequence[CellSummary]) -> str:
@@ -79,21 +80,20 @@ def cell_notes(cells: Sequence[CellSummary], folder: Path = Path()) -> list[str]
     return [line for kind in (failures, skips, caveats) for line in _grouped(kind)]
 
 
-def _output_notes(analysis: Analysis) -> Iterator[str]:
-    def how(error: float, dtype: str) -> str:
-        if error > 0.1:
-            return (
-                "it is different altogether"
-                if math.isfinite(error)
-                else "its shape or its NaNs differ"
-            )
-        return f"it moved by about {10 ** round(math.log10(error)):.0e}, beyond {dtype} rounding"
+def output_movement(error: float, dtype: str) -> str:
+    if not math.isfinite(error):
+        return "its shape or its NaNs differ"
+    if error > 0.1:
+        return "it is different altogether"
+    return f"it moved by about {10 ** round(math.log10(error)):.0e}, beyond {dtype} rounding"
 
+
+def _output_notes(analysis: Analysis) -> Iterator[str]:
     return _grouped(
         (
             f"{listed(changes(c.old, c.new))} changed the output of",
             c.benchmark,
-            how(c.error, c.dtype),
+            output_movement(c.error, c.dtype),
         )
         for c in analysis.output_changes
     )
@@ -114,7 +114,10 @@ def run_notes(run: Run, analysis: Analysis) -> Iterator[str]:
     if analysis.set_aside:
         yield f"{counted(analysis.set_aside, 'slow outlier')} set aside."
     why = run.stops[-1].why if run.stops else "interrupted" if run.header.kind == "bench" else ""
-    if why in ("budget", "interrupted"):
+    if run.header.kind in SEARCHES:
+        if not (run.answer and run.answer.complete):
+            yield f"`matrix {run.header.kind} --resume` goes on from here."
+    elif why in ("budget", "interrupted"):
         yield f"{_STOPS[why]}; `matrix bench --resume` goes on from here."
     elif why in _STOPS:
         yield _STOPS[why]

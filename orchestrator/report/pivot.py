@@ -126,8 +126,8 @@ class _Builder:
         found = []
         for values in columns:
             members = groups.get(tuple(values.values()), [])
-            if len(members) > 1:
-                self.averaged.update(dict.fromkeys(varying_axes(members)))
+            if len(measured := [cell for cell in members if name in cell.benchmarks]) > 1:
+                self.averaged.update(dict.fromkeys(varying_axes(measured)))
             found.append(_Entry(values, [m for cell in members if (m := _outcome(cell, name))]))
         return found
 

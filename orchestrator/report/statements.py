@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from ..model.findings import Analysis, Comparison, Finding
 from ..model.run import Run
-from ..model.text import counted, listed
-from .wording import changes, direction, factor, figures, percent, settings, value_text
+from ..model.text import counted, listed, redact
+from .wording import changes, direction, factor, figures, percent, settings
 
 _MOST_STATEMENTS = 10
 _SUBJECTS = {
@@ -39,19 +39,19 @@ _MOVED_NEXT = (
 )
 
 
-def _effect(finding: Finding) -> str:
+def effect(finding: Finding, share: float | None = None) -> str:
     low, high = sorted(max(end, 1 / end) for end in finding.interval)
     details = f"{figures(low)}..{figures(high)}"
     least, most = sorted(max(ratio, 1 / ratio) for ratio in finding.ratios)
     if most > least * 1.05:
         details += f"; {factor(least)} to {factor(most)} across pairs"
-    if finding.share:
-        details += f"; {finding.share:.0%} of its whole change"
+    if share := share or finding.share:
+        details += f"; {share:.0%} of its whole change"
     subject = _SUBJECTS[finding.metric].format(finding.benchmark)
     return f"{subject} {direction(finding.ratio, finding.metric)} ({details})"
 
 
-def _moved_with(finding: Finding) -> str | None:
+def moved_with(finding: Finding) -> str | None:
     moved = finding.moved_with
     telling = [f for stem in (*_MOVED_FIRST, *_MOVED_NEXT) for f in moved if f.startswith(stem)][:7]
     words = changes(
@@ -69,16 +69,16 @@ def _separation(finding: Finding) -> Iterator[str]:
     if finding.separating:
         yield "  No pair of cells separates these axes. These cells would (add them under include):"
     for cell in finding.separating:
-        values = (
-            f"{axis}: {json.dumps(value_text(v))}" for axis, v in cell.items() if v is not None
-        )
+        values = (f"{axis}: {json.dumps(redact(v))}" for axis, v in cell.items() if v is not None)
         yield f"    - {{{', '.join(values)}}}"
 
 
-def _statement(group: Sequence[Finding], with_context: bool) -> Iterator[str]:
+def statement(
+    group: Sequence[Finding], with_context: bool, with_pairs: bool = True
+) -> Iterator[str]:
     first = group[0]
     changed = changes(first.old, first.cause)
-    effects = listed([_effect(finding) for finding in group], most=4)
+    effects = listed([effect(finding) for finding in group], most=4)
     conditions = settings({axis: v for axis, v in first.cause.items() if axis not in first.old})
     only = f", only with {listed(conditions)}" if conditions else ""
     if first.confounded:
@@ -86,9 +86,9 @@ def _statement(group: Sequence[Finding], with_context: bool) -> Iterator[str]:
         yield f"Confounded: {listed(changed, most=12)} {verb} {effects}{only}."
         yield from _separation(first)
     else:
-        pairs = f"in {first.pairs_agreeing} of {counted(len(first.pairs), 'matched pair')}"
-        yield f"{' together with '.join(changed)} makes {effects}{only}, {pairs}."
-    if with_context and (moved := _moved_with(first)):
+        pairs = f", in {first.pairs_agreeing} of {counted(len(first.pairs), 'matched pair')}"
+        yield f"{' together with '.join(changed)} makes {effects}{only}{pairs * with_pairs}."
+    if with_context and (moved := moved_with(first)):
         yield moved
 
 
@@ -187,14 +187,14 @@ def verdict_lines(run: Run, analysis: Analysis) -> list[str]:
     explained = set()
     for group in list(groups.values())[:_MOST_STATEMENTS]:
         change = repr(changes(group[0].old, group[0].cause))
-        found += _statement(group, with_context=change not in explained)
+        found += statement(group, with_context=change not in explained)
         explained.add(change)
     if len(groups) > _MOST_STATEMENTS:
         found.append(
             f"And {len(groups) - _MOST_STATEMENTS} smaller changes; --format json lists them."
         )
     found += _cleared(analysis, checked)
-    leads = analysis.verdict == "unclear"
+    leads = analysis.verdict == "unclear" and not any(f.metric in check for f in analysis.findings)
     unclear = list(_unclear(run, [c for c in checked if c.state == "unclear"], leads))
     lines = [
         *filter(None, [_lead(run, analysis, checked)]),

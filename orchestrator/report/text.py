@@ -42,15 +42,13 @@ def paragraphs(*parts: str) -> str:
 
 
 def render(report: Report, width: int | None = None) -> str:
-    pivot = report.pivot
+    tables = [
+        f"{table(each.header, each.rows, each.figures)}\n{wrapped(each.footnotes, width)}"
+        for each in report.tables
+    ]
     return paragraphs(
         wrapped(report.verdict, width),
-        "\n".join(
-            [
-                report.context,
-                table(pivot.header, pivot.rows, pivot.figures),
-                wrapped(pivot.footnotes, width),
-            ]
-        ),
+        "\n".join([wrapped([report.context], width), *tables[:1]]),
+        *tables[1:],
         wrapped([*report.notes, f"Stored in {report.folder}"], width),
     )

@@ -1,10 +1,12 @@
 """Numbers and changes as a person reads them."""
 
+import re
 from collections.abc import Mapping
 
 from ..model.benchmark import SECONDS_IN, Task
 from ..model.text import redact
 
+_WHOLE_SHA = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{30}$")
 _UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 
 
@@ -32,11 +34,13 @@ def factor(ratio: float) -> str:
 
 def direction(ratio: float, metric: str = "time") -> str:
     words = ("larger", "smaller") if metric == "memory" else ("slower", "faster")
-    return f"{factor(ratio)} {words[ratio < 1]}"
+    return f"{factor(ratio)} {words[ratio < 1]}" if factor(ratio) != "1.00x" else "1.00x"
 
 
 def value_text(value: str | None) -> str:
-    return "none" if value is None else redact(" ".join(value.split())) or '""'
+    if value is None:
+        return "none"
+    return _WHOLE_SHA.sub(r"\1", redact(" ".join(value.split()))) or '""'
 
 
 def changes(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:

@@ -123,6 +123,35 @@ class Repositories:
         )
         return Commit(branch.repository, sha) if sha else None
 
+    def subject(self, commit: Commit) -> str:
+        return self._in(commit.repository, "log", "-1", "--format=%s", commit.sha) or ""
+
+    def subjects(self, branch: Commit) -> list[str]:
+        return (self._in(branch.repository, "log", "--format=%s", branch.sha) or "").splitlines()
+
+    def parents(self, commit: Commit) -> list[str]:
+        return (self._in(commit.repository, "rev-parse", f"{commit.sha}^@") or "").split()
+
+    def merge_base(self, one: Commit, other: Commit) -> Commit | None:
+        sha = self._in(one.repository, "merge-base", one.sha, other.sha)
+        return Commit(one.repository, sha) if sha else None
+
+    def path(self, start: Commit, end: Commit) -> list[str]:
+        """Back from `start` to where the two part, then on to `end`, by first parents."""
+
+        def only_in(one: str, other: str) -> list[str]:
+            listing = self._in(start.repository, "rev-list", "--first-parent", one, f"^{other}")
+            return (listing or "").split()
+
+        if not self.merge_base(start, end):
+            raise MatrixError(
+                f"{start.sha[:10]} and {end.sha[:10]} share no history in one repository; "
+                "name two refs of the same one"
+            )
+        back, on = only_in(start.sha, end.sha), only_in(end.sha, start.sha)[::-1]
+        fork = self.parents(Commit(start.repository, on[0] if on else back[-1]))[:1]
+        return list(dict.fromkeys([start.sha, *back, *fork, *on, end.sha]))
+
     def read(self, commit: Commit, path: str) -> str | None:
         return self._in(commit.repository, "show", f"{commit.sha}:{path}")
 

@@ -42,10 +42,11 @@ def _tags(repository: str, network: Network) -> list[str]:
     return tags
 
 
-def newest_monthly_release(repository: str, network: Network) -> str:
+def monthly_releases(repository: str, network: Network) -> list[str]:
+    """Oldest first."""
     releases = [
         m[1] for tag in _tags(repository, network) if (m := re.fullmatch(r"(\d\d\.\d\d)-py3", tag))
     ]
     if not releases:
         raise MatrixError(f"{repository} has no YY.MM-py3 tag")
-    return str(max(releases))
+    return sorted(releases)

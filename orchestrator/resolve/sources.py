@@ -29,7 +29,7 @@ class Source:
     finds: tuple[str, ...] = ()  # of MKL and MAGMA, those that its CMake looks for
 
 
-def _torch_commit(
+def torch_commit(
     value: str, repository: str, repositories: Repositories
 ) -> tuple[Commit, str | None]:
     torch = parse_torch(value)
@@ -51,15 +51,19 @@ def _torch_commit(
     return repositories.pin(repository, f"refs/tags/{tag}"), tag.lstrip("v")
 
 
-def pin_source(name: str, value: str, project: Project, repositories: Repositories) -> Source:
+def repository_and_ref(name: str, value: str, project: Project) -> tuple[str, str]:
     """`value` is a ref, or REPOSITORY#REF for a fork."""
     repository, _, ref = value.rpartition("#")
     repository = repository or project.sources.get(name, TORCH_REPOSITORY)
-    repository = repository if is_url(repository) else str(project.path(repository).resolve())
+    return repository if is_url(repository) else str(project.path(repository).resolve()), ref
+
+
+def pin_source(name: str, value: str, project: Project, repositories: Repositories) -> Source:
+    repository, ref = repository_and_ref(name, value, project)
     if name != "torch":
         commit = repositories.pin(repository, ref)
         return Source(name, commit, pyproject=repositories.read(commit, "pyproject.toml") or "")
-    commit, release = _torch_commit(ref, repository, repositories)
+    commit, release = torch_commit(ref, repository, repositories)
 
     def read(path: str) -> str:
         return repositories.read(commit, path) or ""

@@ -1,5 +1,6 @@
 """The Docker runtime: images built by BuildKit from dockerfiles/, and run through the SDK."""
 
+import contextlib
 import os
 import shlex
 import tempfile
@@ -28,6 +29,7 @@ from .engine import buildkit_client, connect, engine_errors
 from .protocol import BuildJob
 
 REPOSITORY = "torch-matrix"
+_VENV_PYTHON = "/opt/matrix/venv/bin/python"
 
 
 def _local_path(place: str) -> Path | None:
@@ -121,11 +123,32 @@ class DockerRuntime:
 
     def environment(self, recipe: Recipe) -> Environment:
         as_is = recipe.python["wanted"] if "/" in recipe.python["wanted"] else "python3"
-        python = as_is if recipe.target == "as-is" else "/opt/matrix/venv/bin/python"
+        python = as_is if recipe.target == "as-is" else _VENV_PYTHON
         return Environment("docker", f"{REPOSITORY}:{recipe.key}", python)
 
     def has(self, environment: Environment) -> bool:
         return self._inspect(environment.name) is not None
+
+    def environments(self) -> list[Environment]:
+        with engine_errors("list its images"):
+            images = self._client.api.images(filters={"label": "torch-matrix.recipe"})
+        # An image built on one of ours has our labels, but not our tag.
+        return [
+            Environment("docker", name, _VENV_PYTHON)
+            for image in images
+            for name in [f"{REPOSITORY}:{image['Labels']['torch-matrix.recipe']}"]
+            if name in [tag.rpartition("/")[2] for tag in image["RepoTags"] or ()]
+        ]
+
+    def size(self, environment: Environment) -> int:
+        return int((self._inspect(environment.name) or {}).get("Size", 0))
+
+    def remove(self, environment: Environment) -> None:
+        with (
+            engine_errors(f"remove {environment.name}"),
+            contextlib.suppress(docker.errors.NotFound),
+        ):
+            self._client.api.remove_image(environment.name)
 
     def build(self, job: BuildJob) -> None:
         recipe, common = job.recipe, job.context / "common"

@@ -54,6 +54,14 @@ class Runtime(Protocol):
 
     def has(self, environment: Environment) -> bool: ...
 
+    def environments(self) -> list[Environment]:
+        """Those that we made, and no others."""
+
+    def size(self, environment: Environment) -> int:
+        """In bytes, with what it shares."""
+
+    def remove(self, environment: Environment) -> None: ...
+
     def build(self, job: BuildJob) -> None:
         """Make the environment, or leave the compiled wheel in the context's wheel/."""
 

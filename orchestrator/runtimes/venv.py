@@ -23,6 +23,7 @@ from ..model.network import Network
 from ..model.recipe import STEPS, Base, Recipe
 from ..model.text import digest
 from ..spec.values import has_prefix
+from ..store.files import folder_size
 from . import host
 from .commands import run_logged
 from .protocol import WORKER_PACKAGE, BuildJob
@@ -169,6 +170,19 @@ class VenvRuntime:
             environment.name == environment.python or Path(environment.name, _FINISHED).exists()
         )
         return finished and Path(environment.python).exists()
+
+    def environments(self) -> list[Environment]:
+        folders = (path.parent for path in sorted(self._cache.glob("venvs/*/pyvenv.cfg")))
+        return [Environment("venv", str(folder), str(folder / "bin/python")) for folder in folders]
+
+    def size(self, environment: Environment) -> int:
+        return folder_size(Path(environment.name))
+
+    def remove(self, environment: Environment) -> None:
+        folder = Path(environment.name)
+        if folder.parent == self._cache / "venvs":  # never an interpreter of the user's
+            (folder / _FINISHED).unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
 
     def build(self, job: BuildJob) -> None:
         recipe, uv = job.recipe, find_uv_bin()

@@ -1,5 +1,6 @@
-"""The first bad value: confirm the ends, narrow, confirm the pair, then search what is left over."""
+"""The first bad value: confirm the ends, narrow, confirm the pair, then search what is left."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -68,13 +69,13 @@ class _Search:
         survey = Survey(self._measure, [route[cut] for cut in cuts], self._options)
         survey.settle(
             {gauge: _NEGLIGIBLE * abs(self._gap(gauge)) for gauge in stretch.gauges},
-            [(route[a], route[b]) for a, b in zip(cuts, cuts[1:], strict=False)],
+            [(route[a], route[b]) for a, b in itertools.pairwise(cuts)],
         )
         parts: dict[tuple[int, int], dict[Gauge, float]] = {}
         for gauge in stretch.gauges:
             usable = [cut for cut in cuts if survey.has(gauge, route[cut])]
             self._narrower.broken |= {(route[cut], gauge) for cut in set(cuts) - set(usable)}
-            for start, end in zip(usable, usable[1:], strict=False):
+            for start, end in itertools.pairwise(usable):
                 rise = survey.between(gauge, route[start], route[end])
                 if not survey.is_sure(rise) or rise.estimate * self._gap(gauge) < 0:
                     continue

@@ -4,6 +4,7 @@ Each probe is measured between fresh runs of the two points that enclose it. Tha
 their gap again, so an earlier wrong turn shows as a gap that has gone.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Generic, Literal
@@ -40,7 +41,7 @@ class Narrower(Generic[Point]):
         if ready := sorted(set(ready) - set(broken)):
             return min(ready, key=lambda i: abs(2 * i - self.low - self.high))
         edges = [self.low, *broken, self.high]
-        stretches = list(zip(edges, edges[1:], strict=False))
+        stretches = list(itertools.pairwise(edges))
         if len(broken) >= _BROKEN_TO_GIVE_UP:
             stretches = [stretches[0], stretches[-1]]
         start, end = max(stretches, key=lambda stretch: stretch[1] - stretch[0])

@@ -1,5 +1,6 @@
 """Every combination of a few axes, measured together -> the causes, and each axis's share."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ def break_down(
     # Shapley's rule: an axis's gain, averaged over the orders in which the axes can be switched.
     orders = list(_orders([point for point in points if point <= top], points[0]))
     shares: dict[Switched, float] = defaultdict(float)
-    for before, after in (pair for order in orders for pair in zip(order, order[1:], strict=False)):
+    for before, after in (pair for order in orders for pair in itertools.pairwise(order)):
         if axes := (after - before) & causes:
             shares[axes] += survey.between(gauge, before, after).estimate / whole / len(orders)
     explained = survey.between(gauge, points[0], top).estimate / whole

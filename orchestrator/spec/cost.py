@@ -10,7 +10,7 @@ from .values import is_nvcr, is_path, numbers
 
 _GB_A_SECOND = 0.03  # downloaded and unpacked
 _TORCH_CORE_HOURS = {"cuda": 30.0, "cpu": 5.0}
-_EXTENSION_SECONDS = 120
+_EXTENSION_SECONDS = 60
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ MAX_CELLS = 100_000
 Typed = Mapping[str, str]
 
 
-def _typed_cells(matrix: Matrix) -> Iterator[tuple[str | None, Typed]]:
+def typed_cells(matrix: Matrix) -> Iterator[tuple[str | None, Typed]]:
     setups: Sequence[tuple[str | None, Typed]] = [*matrix.setups.items()] or [(None, {})]
     count = len(setups) * math.prod(map(len, matrix.axes.values()))
     if count > MAX_CELLS:
@@ -27,15 +27,22 @@ def _typed_cells(matrix: Matrix) -> Iterator[tuple[str | None, Typed]]:
     for name, setup in setups:
         for combination in itertools.product(*matrix.axes.values()):
             typed = {**dict(zip(matrix.axes, combination, strict=True)), **setup}
-            if not any(_matches(typed, rule) for rule in matrix.exclude):
+            if not is_excluded(typed, matrix):
                 yield name, typed
-    baseline = {axis: values[0] for axis, values in matrix.axes.items()}
     for extra in matrix.include:
-        yield None, {**baseline, **setups[0][1], **extra}
+        yield None, {**baseline_of(matrix), **extra}
 
 
-def _matches(typed: Typed, rule: Mapping[str, Sequence[str]]) -> bool:
-    return all(typed.get(axis, left_out_value(axis)) in values for axis, values in rule.items())
+def baseline_of(matrix: Matrix, setup: str | None = None) -> dict[str, str]:
+    chosen = matrix.setups[setup] if setup else next(iter(matrix.setups.values()), {})
+    return {**{axis: values[0] for axis, values in matrix.axes.items()}, **chosen}
+
+
+def is_excluded(typed: Typed, matrix: Matrix) -> bool:
+    return any(
+        all(typed.get(axis, left_out_value(axis)) in values for axis, values in rule.items())
+        for rule in matrix.exclude
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -73,6 +80,11 @@ def _value(axis: str, typed: Typed, request: Request) -> str | None:
     return typed[axis] if axis in typed else left_out_value(axis)
 
 
+def cell_for(typed: Typed, names: Sequence[str], auto_runtime: str) -> Cell:
+    request = request_for(tuple(p for p in typed.items() if needs_environment(p[0])), auto_runtime)
+    return Cell({axis: _value(axis, typed, request) for axis in names}, request=request)
+
+
 def expand(matrix: Matrix, auto_runtime: str) -> list[Cell]:
     """Cells that come to the same thing, such as build flags on a plain wheel, appear once."""
     names = list(dict.fromkeys(axis for _, axis, _ in matrix.mentions()))
@@ -83,7 +95,7 @@ def expand(matrix: Matrix, auto_runtime: str) -> list[Cell]:
             typed,
             request_for(tuple(p for p in typed.items() if p[0] in shaping), auto_runtime),
         )
-        for setup, typed in _typed_cells(matrix)
+        for setup, typed in typed_cells(matrix)
     ]
     if not drafts:
         raise matrix.origin.error(("exclude",), "this excludes every cell; remove an exclusion")

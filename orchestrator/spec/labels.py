@@ -58,14 +58,17 @@ def _cuda(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[s
         yield f"labelled cuda {wanted}, but the torch that loaded {built}"
 
 
-def _folders(seen: Fingerprint, stem: str) -> list[str]:
-    paths = map(PurePosixPath, seen.get("libraries", ()))
+def _folders(seen: Fingerprint, stem: str, unless: str) -> list[str]:
+    paths = (PurePosixPath(p) for p in seen.get("libraries", ()) if not p.endswith(unless))
     return sorted({str(path.parent) for path in paths if path.name.startswith(stem)})
 
 
 def _cudnn(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
     found = seen.get("cudnn")
-    if len(folders := _folders(seen, "libcudnn")) > 1:
+    # cuDNN asks for its parts by their full version first, so the system's copy of that very
+    # version may supply them. That is no mixture.
+    folders = _folders(seen, "libcudnn", unless=f".so.{found}")
+    if len(folders) > 1:
         yield f"parts of cuDNN loaded from both {' and '.join(folders)}; {_STRAY_LIBRARY}"
     if request.cudnn != BUNDLED and not found:
         yield f"labelled cuDNN {request.cudnn}, but this torch loaded no cuDNN"

@@ -20,6 +20,7 @@ class Built:
     environment: Environment | None = None
     reason: str | None = None
     log: str | None = None
+    made: bool = False  # just now, and not found in the cache
 
 
 _BUILT = TypeAdapter(Built)
@@ -53,4 +54,4 @@ class Cache:
         return _BUILT.validate_python(record) if record else None
 
     def pin(self, key: str, built: Built) -> None:
-        self.remember("pins", key, _BUILT.dump_python(built, mode="json"))
+        self.remember("pins", key, _BUILT.dump_python(built, mode="json", exclude={"made"}))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from ..model.answer import Answer
 from ..model.errors import MatrixError, UsageError, suggest
 from ..model.run import Fingerprint, Header, Process, RoundEnd, Run, Stop
 from ..model.text import digest, redact
@@ -19,6 +21,7 @@ from .files import append_lines, write_whole
 FORMAT = 1
 Event = Process | RoundEnd | Stop
 _HEADER = TypeAdapter(Header)
+_ANSWER = TypeAdapter(Answer)
 _EVENTS: dict[str, TypeAdapter[Any]] = {
     "process": TypeAdapter(Process),
     "round": TypeAdapter(RoundEnd),
@@ -58,6 +61,10 @@ class RunFolder:
             self.path / "run.json", json.dumps({"format": FORMAT, **record}, indent=1).encode()
         )
 
+    def write_answer(self, answer: Answer) -> None:
+        record = _without_credentials(_ANSWER.dump_python(answer, mode="json"))
+        write_whole(self.path / "answer.json", json.dumps(record, indent=1).encode())
+
     def append(self, *events: Event) -> None:
         append_lines(self.path / "events.jsonl", [_line(event) for event in events])
 
@@ -86,8 +93,12 @@ class RunFolder:
             raise MatrixError(
                 f"another command is measuring run {self.path.name}; let it end"
             ) from None
-        with lock:
-            yield
+        try:
+            with lock:
+                yield
+        finally:
+            if not (self.path / "run.json").exists():  # a search that was refused at the start
+                shutil.rmtree(self.path, ignore_errors=True)
 
     def read_header(self) -> Header:
         path = self.path / "run.json"
@@ -118,8 +129,14 @@ class RunFolder:
                 fingerprints[file.stem] = json.loads(file.read_bytes())
             except ValueError:
                 damage.append(f"{file} is damaged, and was passed over")
+        answer = None
+        if (file := self.path / "answer.json").exists():
+            try:
+                answer = _ANSWER.validate_json(file.read_bytes())
+            except ValueError:
+                damage.append(f"{file} is damaged, and was passed over")
         processes, rounds, stops = (tuple(events[name]) for name in _EVENTS)
-        return Run(header, processes, rounds, stops, fingerprints, tuple(damage))
+        return Run(header, processes, rounds, stops, fingerprints, tuple(damage), answer)
 
 
 class Results:
@@ -136,6 +153,13 @@ class Results:
             headers, key=lambda path: (path.parent.name[:15], path.stat().st_mtime_ns, path)
         )
         return [RunFolder(path.parent) for path in ordered]
+
+    def of_matrix(self, file: Path, *kinds: str) -> Iterator[RunFolder]:
+        """The newest first, in a store that may hold the runs of other matrices."""
+        for folder in reversed(self.oldest_first()):
+            header = folder.read_header()
+            if header.kind in kinds and Path(str(header.source)).name == file.name:
+                yield folder
 
     def find(self, name: str | None) -> RunFolder:
         """The latest run, or one named by its id, the start of its id, or its folder."""

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, Mapping
 from unittest import SkipTest
 
-from . import cores, memory, outputs, profilers, settings, timing
+from . import cores, kernels, memory, outputs, profilers, settings, timing
 
 _BEYOND_THIS_TORCH = re.compile(
     r"not implemented for|No available kernel|No viable backend|deterministic implementation"
@@ -108,6 +108,9 @@ class Bench:
                 self._torch.cuda.synchronize(index)
 
         function = self._prepare(task)
+        if self._job["profile"]:
+            step = _set_up(function, {"device": self._job["device"], **task["params"]})
+            return {"status": "ok", **kernels.of_step(self._torch, step, synchronize)}
         peak = memory.start_peak(self._cuda)
         step = _set_up(function, {"device": self._job["device"], **task["params"]})
         synchronize()

@@ -55,17 +55,18 @@ def _failure(code: int, printed: str) -> dict[str, Any]:
     return {"status": "failed", "reason": f"{describe_exit(code)}: {last_line}".rstrip(": ")}
 
 
+def with_hook(variables: Mapping[str, str], job: Mapping[str, Any], reports: str) -> dict[str, str]:
+    """So that any Python started with them applies the cell's `set.*` when it imports torch."""
+    request = {"settings": job["settings"], "profile": job["profile"], "reports": reports}
+    path = [str(Path(__file__).with_name("hook")), *filter(None, [variables.get("PYTHONPATH")])]
+    return {**variables, "PYTHONPATH": ":".join(path), "MATRIX_HOOK": json.dumps(request)}
+
+
 def run(
-    task: Mapping[str, Any], wanted: Mapping[str, str], variables: Mapping[str, str], folder: Path
+    task: Mapping[str, Any], job: Mapping[str, Any], variables: Mapping[str, str], folder: Path
 ) -> ScriptRun:
-    """`wanted` holds the cell's `set.*`, which a start-up hook applies when torch is imported."""
     with tempfile.TemporaryDirectory() as reports_folder:
-        hook = str(Path(__file__).with_name("hook"))
-        hooked = {
-            **variables,
-            "PYTHONPATH": f"{hook}:{variables['PYTHONPATH']}",
-            "MATRIX_HOOK": json.dumps({"settings": wanted, "reports": reports_folder}),
-        }
+        hooked = with_hook(variables, job, reports_folder)
         child = Child(["/bin/sh", "-c", task["command"]], hooked, folder, task["cpus"])
         in_time = child.wait(task["timeout"])
         seconds = time.perf_counter() - child.started
@@ -79,6 +80,7 @@ def run(
         problem = _failure(child.process.returncode, printed)
     facts = reports[0] if reports and not problem else {}
     shared = {
+        **facts.pop("profile", {}),
         "timed_seconds": seconds / len(task["reports"]),
         "settings": facts.get("settings", {}),
         "profiled": any(report.get("profiled") for report in reports),

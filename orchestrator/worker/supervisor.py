@@ -130,7 +130,7 @@ class Supervisor:
 
     def _run_script(self, task: dict[str, Any]) -> None:
         announce(f"timing {task['name']}")
-        run = scripts.run(self._placed(task), self._job["settings"], self._variables, self._folder)
+        run = scripts.run(self._placed(task), self._job, self._variables, self._folder)
         self._result["results"].update(run.results)
         self._facts = {**run.facts, **self._facts}
         self._record(task["name"], run.printed)

@@ -36,19 +36,19 @@ def orders_for(plan: Plan) -> list[Order]:
     return orders
 
 
-def _attached(cells: Sequence[Cell], built: Mapping[Request, Built]) -> list[Cell]:
-    attached = []
+def attached(cells: Sequence[Cell], built: Mapping[Request, Built]) -> list[Cell]:
+    found = []
     for cell in cells:
         outcome = built.get(cell.request) if cell.request and cell.status == "planned" else None
         if outcome and outcome.environment:
             cell = replace(cell, environment=outcome.environment)
         elif outcome:
             cell = replace(cell, status="failed", reason=outcome.reason, log=outcome.log)
-        attached.append(cell)
-    return attached
+        found.append(cell)
+    return found
 
 
-def _builder(plan: Plan, machine: Machine, options: BuildOptions, progress: Progress) -> Builder:
+def builder_for(plan: Plan, machine: Machine, options: BuildOptions, progress: Progress) -> Builder:
     return Builder(
         plan.project, machine.runtimes, machine.cache, machine.network, options, progress
     )
@@ -57,18 +57,18 @@ def _builder(plan: Plan, machine: Machine, options: BuildOptions, progress: Prog
 def build_cells(
     plan: Plan, machine: Machine, options: BuildOptions, progress: Progress
 ) -> list[Cell]:
-    orders, builder = orders_for(plan), _builder(plan, machine, options, progress)
+    orders, builder = orders_for(plan), builder_for(plan, machine, options, progress)
     cost = estimate(
         (order.request for order in orders if not builder.was_built(order)), host.cores()
     )
     if cost.seconds:
         progress.say(cost_line(cost))
-    return _attached(plan.cells, builder.build(orders))
+    return attached(plan.cells, builder.build(orders))
 
 
 def find_built_cells(plan: Plan, machine: Machine, progress: Progress) -> list[Cell]:
-    return _attached(
-        plan.cells, _builder(plan, machine, BuildOptions(), progress).find(orders_for(plan))
+    return attached(
+        plan.cells, builder_for(plan, machine, BuildOptions(), progress).find(orders_for(plan))
     )
 
 

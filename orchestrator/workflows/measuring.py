@@ -84,52 +84,52 @@ def new_run(
     )
 
 
-def latest_measured(selection: Selection) -> Run:
-    """The latest run of this matrix, in a store that may hold those of others."""
-    measured = [
-        (f, h)
-        for f in Results(selection.results_folder).oldest_first()
-        if (h := f.read_header()).kind == "bench"
-    ]
-    own = [
-        folder
-        for folder, header in measured
-        if Path(str(header.source)).name == selection.file.name
-    ]
-    if not own:
+def latest_of(selection: Selection, kind: str) -> Run:
+    folder = next(Results(selection.results_folder).of_matrix(selection.file, kind), None)
+    if folder is None:
         raise UsageError(
-            f"{selection.results_folder} holds no run of {selection.file}; leave out --resume"
+            f"{selection.results_folder} holds no {kind} run of {selection.file}; "
+            "leave out --resume"
         )
-    return own[-1].read()
+    return folder.read()
 
 
 def selection_of(run: Run, selection: Selection) -> Selection:
     options = run.header.options
-    if selection.only or selection.benchmark or selection.device or selection.runtime:
-        raise UsageError(
-            "--resume keeps the run's cells, benchmarks and device; leave those options out"
-        )
-    return replace(
+    kept = replace(
         selection,
         only=options.only,
         benchmark=options.benchmark,
         device=options.device,
         runtime=options.runtime,
     )
+    for name in ("only", "benchmark", "device", "runtime"):
+        given, own = getattr(selection, name), getattr(kept, name)
+        if given and given != "auto" and tuple(given) != tuple(own or ()):
+            raise UsageError(f"--resume keeps the run's own --{name}; leave that option out")
+    return kept
+
+
+def check_benchmarks_unchanged(header: Header, plan: Plan) -> None:
+    before, now = (
+        {task.name: task.digest for task in tasks}
+        for tasks in (header.tasks, plan.benchmarks.tasks)
+    )
+    if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
+        raise UsageError(
+            f"{listed(changed)} changed since run {header.id}, so it can't go on; "
+            "leave out --resume"
+        )
 
 
 def resumed(run: Run, plan: Plan, cells: list[Cell], wishes: Wishes) -> Run:
     """A cell that has samples keeps its environment, even where a later build pinned another."""
     header = run.header
-    before, now = (
-        {task.name: task.digest for task in tasks}
-        for tasks in (header.tasks, plan.benchmarks.tasks)
-    )
-    changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
-    if changed or [cell.id for cell in cells] != [cell.id for cell in header.cells]:
-        what = listed(changed) if changed else "the matrix's cells"
+    check_benchmarks_unchanged(header, plan)
+    if [cell.id for cell in cells] != [cell.id for cell in header.cells]:
         raise UsageError(
-            f"{what} changed since run {header.id}, so it can't go on; leave out --resume"
+            f"the matrix's cells changed since run {header.id}, so it can't go on; "
+            "leave out --resume"
         )
     sampled = {process.cell for process in run.counted_processes()}
     kept = [
@@ -144,9 +144,8 @@ def resumed(run: Run, plan: Plan, cells: list[Cell], wishes: Wishes) -> Run:
     )
 
 
-def measure(run: Run, plan: Plan, folder: RunFolder, machine: Machine, progress: Progress) -> Run:
-    header, benchmarks = run.header, plan.benchmarks
-    devices = devices_for(plan, header.options, machine)
+def launcher_for(header: Header, plan: Plan, devices: list[Device], machine: Machine) -> Launcher:
+    benchmarks = plan.benchmarks
     placement = place(header.tasks, header.cells, header.options, host.cores())
     archive = pack({f"files/{name}": path for name, path in benchmarks.files.items()})
     files = Files(archive if benchmarks.files else None, benchmarks.folder, benchmarks.import_paths)
@@ -155,17 +154,34 @@ def measure(run: Run, plan: Plan, folder: RunFolder, machine: Machine, progress:
         assert cell.environment
         return machine.runtimes[cell.environment.runtime].open(cell.environment, device, plan.data)
 
-    launcher = Launcher(
+    return Launcher(
         open=open_sandbox,
         job=lambda cell, device: job_for(cell, header.tasks, files, placement, device, devices),
         archive=files.archive,
         waiting=placement.waiting,
     )
+
+
+def run_rounds(
+    run: Run,
+    plan: Plan,
+    folder: RunFolder,
+    machine: Machine,
+    progress: Progress,
+    probe: str | None = None,
+) -> Run:
+    """Appends to a folder that the caller is writing."""
+    devices = devices_for(plan, run.header.options, machine)
+    schedule = Schedule(run, folder, advise, progress, probe=probe)
+    try:
+        run_lanes(devices, schedule, launcher_for(run.header, plan, devices, machine))
+    finally:
+        schedule.finish()
+    return schedule.run
+
+
+def measure(run: Run, plan: Plan, folder: RunFolder, machine: Machine, progress: Progress) -> Run:
     with folder.writing():
-        folder.write_header(header)
-        schedule = Schedule(run, folder, advise, progress)
-        try:
-            run_lanes(devices, schedule, launcher)
-        finally:
-            schedule.finish()
+        folder.write_header(run.header)
+        run_rounds(run, plan, folder, machine, progress)
     return folder.read()

@@ -134,7 +134,7 @@ def _device(asked: str, cells: Sequence[Cell], machine: Machine) -> str:
     return "cuda" if usable else "cpu"
 
 
-def _assessed(cells: Sequence[Cell], project: Project) -> list[Cell]:
+def assessed(cells: Sequence[Cell], project: Project) -> list[Cell]:
     assessment = cache(lambda request: assess(request, project.gpu, project.python))
     found = []
     for cell in cells:
@@ -184,7 +184,7 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     ]
     if python != running:
         choices.append(f"Python: {python}, since not every torch here has a wheel for {running}.")
-    cells = _assessed(expand.narrow(cells, selection.only), project)
+    cells = assessed(expand.narrow(cells, selection.only), project)
     benchmarks = replace(benchmarks, tasks=tasks.select(benchmarks.tasks, selection.benchmark))
     return Plan(
         matrix,

@@ -18,7 +18,7 @@ def run_matrix(
 ) -> Run:
     """Without `building`, only the cells that are already built are measured."""
     machine = Machine()
-    earlier = measuring.latest_measured(selection) if resume else None
+    earlier = measuring.latest_of(selection, "bench") if resume else None
     selection = measuring.selection_of(earlier, selection) if earlier else selection
     plan = make_plan(selection, machine)
     options = measuring.options_for(plan, selection, wishes)

@@ -29,6 +29,7 @@ class _TorchHook:
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._searching = False
+        self._profile: dict[str, Any] = {}
         self._problem: dict[str, str] | None = None
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -59,11 +60,15 @@ class _TorchHook:
             status = "skipped" if isinstance(error, settings.Unsupported) else "failed"
             self._problem = {"status": status, "reason": str(error)}
             raise SystemExit(str(error)) from None
+        if self._request["profile"]:
+            self._recording = _worker_module("kernels").Recording(torch)
+            # Before torch's own exit handlers take its state apart.
+            atexit.register(lambda: self._profile.update(profile=self._recording.stop(1)))
 
     def report(self) -> None:
         if "torch" not in sys.modules and not self._problem:
             return
-        facts = _worker_module("fingerprint").of_process()
+        facts = {**_worker_module("fingerprint").of_process(), **self._profile}
         if self._problem:
             facts["problem"] = self._problem
         draft = Path(self._request["reports"], str(os.getpid()))

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from . import options as o
+from . import search
+
+
+def bisect(
+    axis: Annotated[str | None, Argument(metavar="AXIS", help="Such as torch or cudnn.")] = None,
+    good: Annotated[
+        str | None, Option(metavar="VALUE", help="The good end.  [default: the axis's first]")
+    ] = None,
+    bad: Annotated[
+        str | None, Option(metavar="VALUE", help="The bad end.  [default: the axis's last]")
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="AXIS=VALUE", help="Hold another axis here, not at its baseline."),
+    ] = None,
+    compiles: Annotated[
+        bool, Option("--compile", help="For torch: go on from wheels to commits.")
+    ] = False,
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    benchmark: o.Benchmark = None,
+    device: o.DeviceName = None,
+    runtime: o.Runtime = None,
+    rounds: search.Rounds = None,
+    max_rounds: o.MaxRounds = None,
+    budget: o.Budget = None,
+    threshold: o.Threshold = None,
+    disk: search.Disk = None,
+    resume: search.Resume = False,
+    check: o.Check = False,
+    strict: o.Strict = False,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Find the first bad value of an axis."""
+    from functools import partial
+
+    from ..workflows.bisecting import run_bisect
+    from ..workflows.planning import Selection
+
+    search.run_and_report(
+        partial(run_bisect, axis, (good, bad), at or (), compiles),
+        Selection(file, results, (), benchmark or (), device, runtime and runtime.value),
+        rounds=rounds,
+        max_rounds=max_rounds,
+        budget=budget,
+        threshold=threshold,
+        disk=disk,
+        resume=resume,
+        check=check,
+        strict=strict,
+        output=output,
+    )

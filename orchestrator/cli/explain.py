@@ -1,0 +1,38 @@
+from . import options as o
+from . import search
+
+
+def explain(
+    benchmark: o.Subject = None,
+    run: o.OfRun = None,
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    rounds: search.Rounds = None,
+    max_rounds: o.MaxRounds = None,
+    budget: o.Budget = None,
+    threshold: o.Threshold = None,
+    disk: search.Disk = None,
+    resume: search.Resume = False,
+    check: o.Check = False,
+    strict: o.Strict = False,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Say why a finding holds, and test cures."""
+    from functools import partial
+
+    from ..workflows.explaining import run_explain
+    from ..workflows.planning import Selection
+
+    search.run_and_report(
+        partial(run_explain, benchmark, run),
+        Selection(file, results),
+        rounds=rounds,
+        max_rounds=max_rounds,
+        budget=budget,
+        threshold=threshold,
+        disk=disk,
+        resume=resume,
+        check=check,
+        strict=strict,
+        output=output,
+    )

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+from typer import Option
+
+from . import options as o
+from . import search
+
+
+def isolate(
+    good: Annotated[
+        list[str] | None,
+        Option(metavar="CELL", help="A setup, or A=x,B=y.  [default: the first cell]"),
+    ] = None,
+    bad: Annotated[
+        list[str] | None,
+        Option(metavar="CELL", help="A setup, or A=x,B=y.  [default: the last cell]"),
+    ] = None,
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    benchmark: o.Benchmark = None,
+    device: o.DeviceName = None,
+    runtime: o.Runtime = None,
+    rounds: search.Rounds = None,
+    max_rounds: o.MaxRounds = None,
+    budget: o.Budget = None,
+    threshold: o.Threshold = None,
+    disk: search.Disk = None,
+    resume: search.Resume = False,
+    check: o.Check = False,
+    strict: o.Strict = False,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Find which differences between two cells matter."""
+    from functools import partial
+
+    from ..workflows.isolating import run_isolate
+    from ..workflows.planning import Selection
+
+    search.run_and_report(
+        partial(run_isolate, good or (), bad or ()),
+        Selection(file, results, (), benchmark or (), device, runtime and runtime.value),
+        rounds=rounds,
+        max_rounds=max_rounds,
+        budget=budget,
+        threshold=threshold,
+        disk=disk,
+        resume=resume,
+        check=check,
+        strict=strict,
+        output=output,
+    )

@@ -1,0 +1,106 @@
+"""What `explain` found, in sentences and tables."""
+
+from collections.abc import Iterator, Sequence
+
+from ..model.answer import Answer, Cure, Explanation, Work
+from ..model.text import listed
+from .cells import CellSummary
+from .notes import output_movement
+from .pivot import Pivot
+from .snippets import line_for
+from .statements import statement
+from .wording import quantity, value_text
+
+_MOST_ROWS = 10
+_NAME_WIDTH = 72
+_KINDS = {
+    "other kernels": "other {}s run",
+    "slower kernels": "the same {}s run slower",
+    "host overhead": "host overhead, since the {}s don't account for it",
+    "cold start": "a cold start",
+    "memory": "more memory",
+}
+
+
+def paste_line(cure: Cure, cells: Sequence[CellSummary]) -> str | None:
+    return line_for(cure.axis, cure.value, cells[1].fingerprint.get("cuda") if cells[1:] else None)
+
+
+def _name(cure: Cure) -> str:
+    return f"{cure.axis}={value_text(cure.value)}"
+
+
+def explain_lines(
+    answer: Answer, found: Explanation, cells: Sequence[CellSummary]
+) -> Iterator[str]:
+    if found.profiled:
+        yield (
+            f"Warning: {found.benchmark} takes its timings under a profiler, which slows a process "
+            "even after it closes, and by different amounts in different releases."
+        )
+        yield "  Take the profiler out, and measure again."
+    elif not answer.findings:
+        yield next(iter(answer.notes), f"Run {found.of_run} has no finding to explain.")
+    for finding in answer.findings:
+        yield from statement([finding], with_context=False, with_pairs=False)
+    if found.kind:
+        yield f"Kind: {_KINDS[found.kind].format('kernel' if found.kernels else 'operator')}."
+    cures = [cure for cure in found.cures if cure.status == "cures"]
+    for cure in cures:
+        yield f"{_name(cure)} recovers {cure.recovers:.0%}."
+        if line := paste_line(cure, cells):
+            yield f"    {line}"
+        if cure.output_error:
+            yield f"  It changes the output: {output_movement(cure.output_error, 'its')}."
+    if answer.findings and not cures:
+        yield "No cure was found." if found.cures else "No setting or variable could be put back."
+    if found.suspects:
+        yield f"Suspects, not tested: {listed(found.suspects, most=8)}."
+
+
+def _work_table(kind: str, works: Sequence[Work]) -> Pivot:
+    def figure(work: Work, side: int) -> str:
+        if not work.calls[side]:
+            return "-"
+        return f"{quantity(work.seconds[side], None, max(work.seconds))} x{work.calls[side]:.3g}"
+
+    rows = [
+        [
+            name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}...",
+            figure(w, 0),
+            figure(w, 1),
+        ]
+        for w in works[:_MOST_ROWS]
+        for name in [w.name.removeprefix("void ")]
+    ]
+    note = "Time and calls for each step, in a profiled process of its own."
+    return Pivot([kind, "good", "slow"], rows, [False, True, True], [note])
+
+
+def explain_tables(found: Explanation) -> list[Pivot]:
+    cures = [
+        [
+            _name(cure),
+            "" if cure.recovers is None else f"{cure.recovers:.0%}".replace("-0%", "0%"),
+            f"{cure.status}: {cure.reason}" if cure.reason else cure.status,
+        ]
+        for cure in found.cures
+    ]
+    differences = [
+        [fact, *(value_text(value)[:40] for value in values)]
+        for fact, values in found.differences.items()
+    ]
+    more = len(differences) - _MOST_ROWS
+    tables = [
+        Pivot(["tried in the slow cell", "recovers", ""], cures, [False, True, False], []),
+        _work_table("kernel", found.kernels)
+        if found.kernels
+        else _work_table("operator", found.operators),
+        Pivot(
+            ["difference", "good", "slow"],
+            differences[:_MOST_ROWS],
+            [False] * 3,
+            [f"And {more} less likely ones; --format json lists them."] * (more > 0),
+        ),
+    ]
+    return [table for table in tables if table.rows]

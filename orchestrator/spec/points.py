@@ -1,0 +1,81 @@
+"""Single cells, as a command line names them and as a search needs them."""
+
+import re
+from collections.abc import Sequence
+
+from ..model.axes import BUNDLED, INHERITED, family
+from ..model.cell import Cell
+from ..model.errors import UsageError, suggest
+from ..model.matrix import Matrix
+from . import values
+from .expand import Typed, baseline_of, typed_cells
+
+
+def checked_axis(axis: str, option: str) -> str:
+    if problem := values.axis_problem(axis):
+        raise UsageError(f"{option}: {problem}")
+    return axis
+
+
+def checked_value(axis: str, value: str, option: str, matrix: Matrix) -> str:
+    if problem := values.value_problem(axis, value):
+        raise UsageError(f"{option}: {problem}")
+    kind, _, name = axis.partition(".")
+    if kind == "source" and value != "unset" and "#" not in value and name not in matrix.sources:
+        raise UsageError(f"{axis} has no repository; add sources: {{{name}: {{repo: URL}}}}")
+    return value
+
+
+def named_point(texts: Sequence[str], option: str, matrix: Matrix) -> dict[str, str]:
+    """From a setup's name and AXIS=VALUE pairs. Other axes take their baseline."""
+    setup, given = None, {}
+    # A value may hold commas, so only one before AXIS= ends it.
+    for part in (part for text in texts for part in re.split(r",\s*(?=[a-z][\w.-]*=)", text)):
+        axis, equals, value = part.partition("=")
+        if part in matrix.setups:
+            setup = part
+        elif not equals:
+            setups = f", or a setup: {suggest(part, matrix.setups)}" if matrix.setups else ""
+            raise UsageError(f'{option} can\'t be "{part}"; write AXIS=VALUE{setups}')
+        else:
+            given[axis] = checked_value(checked_axis(axis, option), value, option, matrix)
+    return {**baseline_of(matrix, setup), **given}
+
+
+def first_and_last(matrix: Matrix) -> tuple[Typed, Typed]:
+    cells = [typed for _, typed in typed_cells(matrix)]
+    product = cells[: len(cells) - len(matrix.include)]
+    ends = product if len(product) > 1 else cells
+    return ends[0], ends[-1]
+
+
+def typed_of(cell: Cell) -> dict[str, str]:
+    return {
+        axis: value for axis, value in cell.axes.items() if value is not None and value != INHERITED
+    }
+
+
+def _exact(axis: str, typed: str, resolved: str) -> str:
+    fork = typed[: typed.rfind("#") + 1] if not values.is_wheel(typed) else ""
+    if axis == "base":
+        release = re.search(r":(\d\d\.\d\d)-py3", resolved)
+        return f"nvcr:{release[1]}" if release and typed == "nvcr:latest" else typed
+    if values.is_wheel(typed) or (axis == "cudnn" and (typed == BUNDLED or values.is_path(typed))):
+        return typed
+    if axis == "torch" and (nightly := re.search(r"\.dev(\d{4})(\d\d)(\d\d)", resolved)):
+        return f"nightly:{'-'.join(nightly.groups())}"
+    if axis == "torch" and values.parse_torch(typed).kind == "release":
+        return typed if len(values.numbers(typed.lstrip("v"))) > 2 else resolved
+    return fork + resolved if family(axis) in ("torch", "cudnn", "pip", "source") else typed
+
+
+def exact_values(cell: Cell) -> dict[str, str]:
+    """The cell as it would be typed to get the same again: no `latest`, branch or prefix."""
+    resolved = cell.environment.resolved if cell.environment else {}
+    typed = typed_of(cell)
+    if cell.request and cell.request.torch and "torch" in resolved:
+        typed.setdefault("torch", cell.request.torch)
+    return {
+        axis: _exact(axis, value, resolved[axis]) if axis in resolved else value
+        for axis, value in typed.items()
+    }

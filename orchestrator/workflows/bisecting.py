@@ -1,0 +1,105 @@
+"""`bisect`: from an axis and two ends to a stored run with its steps."""
+
+import json
+import math
+from collections.abc import Sequence
+
+from ..analysis.observed import Observed
+from ..model.answer import Answer, Bisection, Probe
+from ..model.axes import left_out_value
+from ..model.errors import UsageError
+from ..model.progress import Progress
+from ..model.run import Run
+from ..model.text import counted
+from ..report.wording import direction, value_text
+from ..search.bisect import bisect
+from ..spec import points
+from ..spec.expand import baseline_of
+from .candidates import Candidates
+from .concluding import finding_of, verdict_of
+from .lab import Inquiry, Lab, open_lab
+
+
+def _end(lab: Lab, axis: str, option: str, listed: Sequence[str]) -> str:
+    matrix, given = lab.plan.matrix, lab.question.get(option)
+    if given in matrix.setups:
+        return baseline_of(matrix, given).get(axis, left_out_value(axis))
+    if given is not None:
+        return points.checked_value(axis, given.removeprefix(f"{axis}="), f"--{option}", matrix)
+    if not listed:
+        raise UsageError(
+            f"the matrix lists no values for {axis}; name the ends with --good and --bad"
+        )
+    return listed[0 if option == "good" else -1]
+
+
+def _tell(probe: Probe, axis: str, progress: Progress) -> None:
+    how = f"{probe.side}, {direction(probe.ratio)}" if probe.ratio else probe.side
+    steps = counted(math.ceil(math.log2(probe.left)), "probe")
+    left = f"; {probe.left} left, about {steps}" if probe.left > 1 else ""
+    progress.say(f"{axis}={value_text(probe.candidate)}: {probe.benchmark} is {how}{left}")
+
+
+def _search(lab: Lab) -> Answer:
+    question, matrix = lab.question, lab.plan.matrix
+    axis = points.checked_axis(question["axis"], "bisect")
+    good, bad = (_end(lab, axis, end, lab.plan.axes.get(axis, ())) for end in ("good", "bad"))
+    if good == bad:
+        raise UsageError(f'both ends are "{good}"; name two with --good and --bad')
+    setup = [question["good"]] if question.get("good") in matrix.setups else []
+    at = points.named_point([*setup, *json.loads(question.get("at", "[]"))], "--at", matrix)
+    candidates = Candidates(lab, axis, at, (good, bad), "compile" in question)
+    lab.span([candidates.typed(good), candidates.typed(bad)], ["cudnn"] * (axis == "cuda"))
+    outcome = bisect(
+        candidates.routes(),
+        lab.measure(candidates.typed),
+        lab.gauges,
+        lab.options,
+        candidates.finer,
+        lambda probe: _tell(probe, axis, lab.progress),
+    )
+    observed, steps, findings = Observed(lab.run), [], []
+    for step in outcome.steps:
+        old, new = (lab.cell(candidates.typed(end)) for end in (step.last_good, step.first_bad))
+        commits = (
+            observed.fingerprint(old.id).get("commit"),
+            observed.fingerprint(new.id).get("commit"),
+        )
+        steps.append(candidates.described(step, commits))
+        findings.append(finding_of(step, old, new, [axis], bool(step.untested), observed))
+    return Answer(
+        verdict_of(outcome.ends),
+        complete=outcome.ends.measured and not outcome.out_of_time,
+        findings=tuple(findings),
+        notes=tuple(candidates.notes),
+        bisection=Bisection(
+            axis,
+            good,
+            bad,
+            outcome.changes,
+            tuple(steps),
+            tuple(outcome.path),
+            tuple(outcome.unresolved),
+        ),
+    )
+
+
+def run_bisect(
+    axis: str | None,
+    ends: tuple[str | None, str | None],
+    at: Sequence[str],
+    compiles: bool,
+    inquiry: Inquiry,
+    progress: Progress,
+) -> Run:
+    if axis is None and not inquiry.resume:
+        raise UsageError("name the axis to bisect, as in `matrix bisect torch`")
+    question = {
+        "axis": axis,
+        "good": ends[0],
+        "bad": ends[1],
+        "at": json.dumps(list(at)) if at else None,
+        "compile": "yes" if compiles else None,
+    }
+    with open_lab("bisect", question, inquiry, progress) as lab:
+        return lab.conclude(_search(lab))

@@ -1,0 +1,134 @@
+"""`isolate`: from a good cell and a bad one to a stored run with the differences that matter."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+
+from ..analysis.observed import Observed
+from ..model.answer import Account, Answer, Gauge, Isolation
+from ..model.axes import describe, family, left_out_value
+from ..model.errors import UsageError
+from ..model.findings import Finding
+from ..model.progress import Progress
+from ..model.run import Run
+from ..search.isolate import Space, isolate
+from ..search.narrowing import Side
+from ..search.shares import Breakdown, Switched
+from ..search.survey import Difference
+from ..spec import points
+from .concluding import finding_of, verdict_of
+from .lab import Inquiry, Lab, open_lab
+
+# Build flags come last, since they mean nothing until something is compiled.
+_CHEAPEST_FIRST = (
+    *("set", "env", "host", "pip", "cudnn", "python", "cuda", "torch"),
+    *("runtime", "base", "source", "install", "build"),
+)
+
+
+class _Isolation:
+    def __init__(self, lab: Lab) -> None:
+        self._lab, matrix = lab, lab.plan.matrix
+        self._good, self._bad = (
+            points.named_point(json.loads(lab.question[end]), f"--{end}", matrix)
+            if end in lab.question
+            else default
+            for end, default in zip(("good", "bad"), points.first_and_last(matrix), strict=True)
+        )
+        lab.span([self._good, self._bad])
+        self._old, self._new = lab.cell(self._good).axes, lab.cell(self._bad).axes
+        differing = [
+            axis
+            for axis in dict.fromkeys([*self._good, *self._bad])
+            if self._good.get(axis, left_out_value(axis))
+            != self._bad.get(axis, left_out_value(axis))
+            and self._old[axis] != self._new[axis]
+        ]
+        self._axes = sorted(differing, key=lambda axis: _CHEAPEST_FIRST.index(family(axis)))
+        if not self._axes:
+            raise UsageError(
+                "the good and the bad cell are the same; give an axis two values, "
+                "or name them with --good and --bad"
+            )
+
+    def _typed(self, point: Switched) -> dict[str, str]:
+        if len(point) == len(self._axes):
+            return dict(self._bad)
+        kept = {axis: value for axis, value in self._good.items() if axis not in point}
+        return {**kept, **{axis: self._bad[axis] for axis in point if axis in self._bad}}
+
+    def _realize(self, point: Switched) -> Switched | None:
+        cell = self._lab.cell(self._typed(point))
+        # Leaving an axis out can give it a default that neither end has.
+        stray = any(
+            value not in (self._old[axis], self._new[axis], None)
+            and not (
+                self._old[axis] is None
+                and value == self._good.get(axis, left_out_value(axis))
+                and axis != "torch"
+            )
+            and not (self._new[axis] is None and axis not in point)
+            for axis, value in cell.axes.items()
+        )
+        if cell.status == "skipped" or stray:
+            return None
+        return frozenset(axis for axis in point if cell.axes[axis] != self._old[axis])
+
+    def _tell(self, point: Switched, gauge: Gauge, side: Side, _: float | None, left: int) -> None:
+        switched = describe(self._lab.cell(self._typed(point)).axes, point)
+        remaining = f"; {left} axes left" if left > 1 else ""
+        self._lab.progress.say(f"with {switched}: {gauge.benchmark} is {side}{remaining}")
+
+    def _findings(self, gauge: Gauge, found: Breakdown, observed: Observed) -> Iterator[Finding]:
+        independent = sum(len(e.axes) for e in found.effects) == len(
+            frozenset().union(*found.shares)
+        )
+        for effect in sorted(found.effects, key=lambda effect: -abs(effect.size.estimate)):
+            old, new = (self._lab.cell(self._typed(p)) for p in (effect.before, effect.after))
+            own = sum(share for axes, share in found.shares.items() if axes <= effect.axes)
+            share = own if independent and len(found.effects) > 1 else None
+            change = effect.size.change(gauge)
+            yield finding_of(change, old, new, effect.axes, effect.confounded, observed, share)
+
+    def _account(self, gauge: Gauge, gap: Difference, found: Breakdown | None) -> Account:
+        whole = asdict(gap.change(gauge))
+        if found is None:
+            return Account(**whole)
+
+        def in_order(axes: Switched) -> tuple[str, ...]:
+            return tuple(axis for axis in self._axes if axis in axes)
+
+        largest_first = sorted(found.shares, key=lambda axes: -found.shares[axes])
+        return Account(
+            **whole,
+            shares={" + ".join(in_order(axes)): found.shares[axes] for axes in largest_first},
+            explained=found.explained,
+            cleared=in_order(frozenset(self._axes).difference(found.needed, *found.shares)),
+            inseparable=tuple(in_order(e.axes) for e in found.effects if e.confounded),
+            needed=in_order(found.needed),
+        )
+
+    def answer(self) -> Answer:
+        lab = self._lab
+        space = Space(self._axes, cache(self._realize), lambda p: lab.is_built(self._typed(p)))
+        outcome = isolate(space, lab.measure(self._typed), lab.gauges, lab.options, self._tell)
+        observed, found = Observed(lab.run), outcome.breakdowns
+        accounts = [self._account(g, gap, found.get(g)) for g, gap in outcome.ends.gaps.items()]
+        good, bad = ({axis: axes[axis] for axis in self._axes} for axes in (self._old, self._new))
+        return Answer(
+            verdict_of(outcome.ends),
+            complete=outcome.ends.measured and not outcome.out_of_time,
+            findings=tuple(f for g in found for f in self._findings(g, found[g], observed)),
+            isolation=Isolation(good, bad, tuple(accounts)),
+        )
+
+
+def run_isolate(
+    good: Sequence[str], bad: Sequence[str], inquiry: Inquiry, progress: Progress
+) -> Run:
+    question = {
+        end: json.dumps(list(t)) if t else None for end, t in (("good", good), ("bad", bad))
+    }
+    with open_lab("isolate", question, inquiry, progress) as lab:
+        return lab.conclude(_Isolation(lab).answer())
