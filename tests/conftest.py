@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from .support.packages import Index
+from .support.packages import LIBRARY, Index, Repository
 from .support.project import Project
 
 ENGINE = os.environ.get("DOCKER_HOST")
@@ -76,6 +76,14 @@ def project(tmp_path, bare_python):
 @pytest.fixture
 def index(tmp_path):
     return Index(tmp_path / "index")
+
+
+@pytest.fixture
+def library(tmp_path):
+    """The repository that LIBRARY_MATRIX names, with one commit."""
+    repository = Repository(tmp_path / "mylib")
+    repository.commit("Start", {**LIBRARY, "mylib.py": "COST = 10"})
+    return repository
 
 
 @pytest.fixture

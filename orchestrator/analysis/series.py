@@ -76,6 +76,6 @@ def series_of(run: Run) -> list[Series]:
     for name, metric in ((n, m) for m in METRICS for n in names if (n, m) in found):
         cells, logs = _table(*found[name, metric])
         if len(cells) > 1:
-            rows = frozenset(i for i, cell in enumerate(cells) if cell in profiled[name])
-            every.append(Series(name, metric, tuple(cells.tolist()), logs, rows))
+            marked = frozenset(i for i, cell in enumerate(cells) if cell in profiled[name])
+            every.append(Series(name, metric, tuple(cells.tolist()), logs, marked))
     return every

@@ -11,7 +11,20 @@ import typer
 
 from ..model.errors import Exit, MatrixError
 from ..model.text import redact
-from . import bench, bisect, build, doctor, explain, import_, init, isolate, plan, report
+from . import (
+    bench,
+    bisect,
+    build,
+    doctor,
+    explain,
+    import_,
+    init,
+    isolate,
+    plan,
+    report,
+    repro,
+    shell,
+)
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(init.init)
@@ -27,6 +40,8 @@ app.command("import")(import_.import_)
 app.command()(isolate.isolate)
 app.command()(bisect.bisect)
 app.command()(explain.explain)
+app.command()(repro.repro)
+app.command()(shell.shell)
 
 
 def _print_version(asked: bool) -> None:

@@ -18,7 +18,7 @@ from .options import Format
 _RENDERERS = {"text": text, "markdown": markdown, "csv": csv, "json": json}
 
 
-class _Lines:
+class Lines:
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
@@ -69,7 +69,7 @@ class _Live:
 @contextlib.contextmanager
 def progress_on_stderr() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield Lines()
         return
     live = _Live()
     with live.display:

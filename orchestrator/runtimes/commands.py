@@ -46,6 +46,17 @@ def run_logged(command: Sequence[str | Path], variables: Mapping[str, str], log:
         )
 
 
+def run_on_terminal(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    with subprocess.Popen(command, env=variables) as process:
+        # Ctrl-C belongs to the program in front.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return process.wait()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            process.terminate()
+
+
 def stop_all() -> None:
     _stopping.set()
     for group in list(_running):

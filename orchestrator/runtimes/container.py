@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import socket
+import sys
 import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -36,6 +37,7 @@ class ContainerSandbox:
         environment: Environment,
         device: Device,
         data: Mapping[str, Path],
+        role: str = "supervisor",
     ) -> None:
         self._api: Any = client.api
         self._socket: Any = None
@@ -49,12 +51,13 @@ class ContainerSandbox:
         if cdi or not device.gpus:  # CUDA images ask NVIDIA's runtime for every GPU
             variables["NVIDIA_VISIBLE_DEVICES"] = "void"
         with engine_errors(f"create a container of {environment.name}"):
-            self._id = self._api.create_container(
+            self.id = self._api.create_container(
                 environment.name,
                 entrypoint=self._entrypoint(environment),
-                command=[f"{_ROOT}/{WORKER_PACKAGE}", "supervisor", f"{_ROOT}/job.json"],
+                command=[f"{_ROOT}/{WORKER_PACKAGE}", role, f"{_ROOT}/job.json"],
                 environment=variables,
                 stdin_open=True,
+                tty=role == "shell" and sys.stdin.isatty(),
                 use_config_proxy=False,
                 labels={"torch-matrix.owner": f"{socket.gethostname()}:{os.getpid()}"},
                 host_config=self._api.create_host_config(
@@ -88,14 +91,14 @@ class ContainerSandbox:
                 member.mode |= 0o777 if member.isdir() else 0o666
                 target.addfile(member, contents)
         with engine_errors("copy files into a container"):
-            self._api.put_archive(self._id, "/", moved.getvalue())
+            self._api.put_archive(self.id, "/", moved.getvalue())
 
     def start(self) -> None:
         try:
             with engine_errors("start a container"):
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-                self._socket = self._api.attach_socket(self._id, streams)
-                self._api.start(self._id)
+                self._socket = self._api.attach_socket(self.id, streams)
+                self._api.start(self.id)
         except MatrixError as error:
             if any(sign in str(error) for sign in _NO_GPU_SUPPORT):
                 fix = "install the NVIDIA Container Toolkit, or use runtime: venv"
@@ -114,7 +117,7 @@ class ContainerSandbox:
     def get(self, name: str) -> bytes | None:
         with engine_errors("copy a file out of a container"):
             try:
-                chunks, _ = self._api.get_archive(self._id, f"{_ROOT}/{name}")
+                chunks, _ = self._api.get_archive(self.id, f"{_ROOT}/{name}")
             except docker.errors.NotFound:
                 return None
             with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as tar:
@@ -123,6 +126,6 @@ class ContainerSandbox:
 
     def close(self) -> None:
         with contextlib.suppress(docker.errors.APIError, requests.RequestException):
-            self._api.remove_container(self._id, force=True, v=True)
+            self._api.remove_container(self.id, force=True, v=True)
         with contextlib.suppress(OSError, AttributeError):
             self._socket._response.close()  # the SDK keeps the connection there

@@ -23,10 +23,11 @@ from ..model.faults import fault, retry_passing_faults
 from ..model.network import PYPI, Network
 from ..model.recipe import Base, Recipe
 from ..store.files import link_or_copy
-from .commands import run_logged
+from .commands import run_logged, run_on_terminal
 from .container import ContainerSandbox
 from .engine import buildkit_client, connect, engine_errors
 from .protocol import BuildJob
+from .worker import pack
 
 REPOSITORY = "torch-matrix"
 _VENV_PYTHON = "/opt/matrix/venv/bin/python"
@@ -173,6 +174,15 @@ class DockerRuntime:
             command += ["--build-arg", f"BASE={recipe.base.reference}"]
             command += ["--build-arg", f"LIBRARY_PATH_KEPT={recipe.library_path}"]
             run_logged([*command, job.context], {**os.environ, "DOCKER_BUILDKIT": "1"}, job.log)
+
+    def shell(
+        self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
+    ) -> int:
+        files = {str(p.relative_to(root)): p for p in root.rglob("*") if p.is_file()}
+        box = ContainerSandbox(self._client, self.info, environment, device, data, "shell")
+        with contextlib.closing(box):
+            box.put(pack(files))
+            return run_on_terminal([buildkit_client(), "start", "-ai", box.id], os.environ)
 
     def open(
         self, environment: Environment, device: Device, data: Mapping[str, Path]

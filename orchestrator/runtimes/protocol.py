@@ -65,6 +65,11 @@ class Runtime(Protocol):
     def build(self, job: BuildJob) -> None:
         """Make the environment, or leave the compiled wheel in the context's wheel/."""
 
+    def shell(
+        self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
+    ) -> int:
+        """Run the worker in `root` as a shell on this terminal, and return its exit code."""
+
     def open(
         self, environment: Environment, device: Device, data: Mapping[str, Path]
     ) -> Sandbox: ...

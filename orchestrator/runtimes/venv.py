@@ -1,16 +1,12 @@
 """The venv runtime: uv environments in the cache, or an interpreter taken as it is."""
 
-import contextlib
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
-import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -24,8 +20,8 @@ from ..model.recipe import STEPS, Base, Recipe
 from ..model.text import digest
 from ..spec.values import has_prefix
 from ..store.files import folder_size
-from . import host
-from .commands import run_logged
+from .commands import run_logged, run_on_terminal
+from .local import LocalSandbox, link_data, sandbox_folder
 from .protocol import WORKER_PACKAGE, BuildJob
 
 _FINISHED = "matrix-labels.json"  # written last, so a venv without it is half built
@@ -43,71 +39,12 @@ print(json.dumps([sys.executable, sys.version, [[i, os.stat(i).st_mtime] for i i
 """
 
 
-class LocalSandbox:
-    def __init__(self, environment: Environment, device: Device, data: Mapping[str, Path]) -> None:
-        self.locks = str(host.lock_folder())
-        self._environment, self._device = environment, device
-        self._root = Path(tempfile.mkdtemp(prefix="matrix-"))
-        self._process: subprocess.Popen[bytes] | None = None
-        (self._root / "data").mkdir()
-        for name, path in data.items():
-            (self._root / "data" / name).symlink_to(path)
-
-    def put(self, archive: bytes) -> None:
-        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-            tar.extraction_filter = lambda member, _: member  # we packed it ourselves
-            tar.extractall(self._root)
-
-    def start(self) -> None:
-        variables = {
-            **os.environ,
-            "CUDA_VISIBLE_DEVICES": ",".join(g.uuid for g in self._device.gpus),
-        }
-        if self._environment.name != self._environment.python:  # ours: keep other packages out
-            for name in ("PYTHONPATH", "PYTHONHOME"):
-                variables.pop(name, None)
-        command = [
-            self._environment.python,
-            WORKER_PACKAGE,
-            "supervisor",
-            str(self._root / "job.json"),
-        ]
-        try:
-            self._process = subprocess.Popen(
-                command,
-                cwd=self._root,
-                env=variables,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                bufsize=0,
-                start_new_session=True,  # Ctrl-C is ours to handle
-            )
-        except OSError as error:
-            raise MatrixError(f"can't start {command[0]}: {error.strerror}") from None
-
-    def send(self, line: str) -> None:
-        assert self._process and self._process.stdin
-        with contextlib.suppress(BrokenPipeError):  # its output will say why it went
-            self._process.stdin.write(f"{line}\n".encode())
-
-    def output(self) -> Iterator[bytes]:
-        assert self._process and self._process.stdout
-        with self._process.stdout as stream:
-            yield from iter(lambda: stream.read(1 << 16), b"")
-
-    def get(self, name: str) -> bytes | None:
-        return (self._root / name).read_bytes() if (self._root / name).exists() else None
-
-    def close(self) -> None:
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
-            try:
-                self._process.wait(2)
-            except subprocess.TimeoutExpired:
-                self._process.kill()
-                self._process.wait()
-        shutil.rmtree(self._root, ignore_errors=True)
+def _worker_variables(environment: Environment, device: Device) -> dict[str, str]:
+    variables = {**os.environ, "CUDA_VISIBLE_DEVICES": ",".join(g.uuid for g in device.gpus)}
+    if environment.name != environment.python:  # ours: keep other packages out
+        for name in ("PYTHONPATH", "PYTHONHOME"):
+            variables.pop(name, None)
+    return variables
 
 
 class VenvRuntime:
@@ -222,7 +159,16 @@ class VenvRuntime:
             raise
         (folder / _FINISHED).write_text(json.dumps(job.labels, indent=1))
 
+    def shell(
+        self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
+    ) -> int:
+        link_data(data, root)
+        command = [environment.python, str(root / WORKER_PACKAGE), "shell", str(root / "job.json")]
+        return run_on_terminal(command, _worker_variables(environment, device))
+
     def open(
         self, environment: Environment, device: Device, data: Mapping[str, Path]
     ) -> LocalSandbox:
-        return LocalSandbox(environment, device, data)
+        root = sandbox_folder()
+        link_data(data, root)
+        return LocalSandbox(root, [environment.python], _worker_variables(environment, device))

@@ -70,6 +70,16 @@ def _worker_files() -> dict[str, bytes]:
     return {f"{WORKER_PACKAGE}/{p.relative_to(WORKER_FOLDER)}": p.read_bytes() for p in paths}
 
 
+def worker_archive(job: str) -> bytes:
+    return pack({**_worker_files(), "job.json": job.encode()})
+
+
+def unpack(archive: bytes, folder: Path) -> None:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extraction_filter = lambda member, _: member  # we packed it ourselves
+        tar.extractall(folder)
+
+
 class Worker:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
@@ -97,8 +107,7 @@ class Worker:
 
     def start(self, job: Job, files: bytes | None = None) -> None:
         """Returns when the worker is waiting at its gate. `files` is the user's, packed."""
-        description = json.dumps({**asdict(job), "locks": self._sandbox.locks}).encode()
-        self._sandbox.put(pack({**_worker_files(), "job.json": description}))
+        self._sandbox.put(worker_archive(json.dumps({**asdict(job), "locks": self._sandbox.locks})))
         if files:
             self._sandbox.put(files)
         self._sandbox.start()

@@ -72,10 +72,10 @@ def kind_of(
     return "other kernels" if by_others > grown / 2 else "slower kernels"
 
 
-def _cure(remedy: Remedy, survey: Survey[Remedy], gauge: Gauge, gap: float) -> Cure:
-    if not survey.has(gauge, remedy):
+def _cure(remedy: Remedy, point: Remedy, survey: Survey[Remedy], gauge: Gauge, gap: float) -> Cure:
+    if not survey.has(gauge, point):
         return Cure(*remedy, "untested")
-    gain = survey.between(gauge, SLOW, remedy)
+    gain = survey.between(gauge, SLOW, point)
     margin = min(gain.margin(1 - CONFIDENCE), 50)
     most, recovers, least = (
         math.expm1(gain.estimate + shift) / math.expm1(-gap) for shift in (-margin, 0, margin)
@@ -86,19 +86,22 @@ def _cure(remedy: Remedy, survey: Survey[Remedy], gauge: Gauge, gap: float) -> C
 
 
 def try_cures(
-    remedies: Sequence[Remedy],
+    remedies: Mapping[Remedy, Remedy],
     measure: Measure[Remedy],
     gauge: Gauge,
     options: Options,
     size: float,
 ) -> tuple[Difference | None, list[Cure]]:
-    """Both cells and each remedy, in the same rounds. No gap where it doesn't show again."""
-    survey = Survey(measure, [SLOW, GOOD, *remedies], options)
+    """Both cells and each remedy, in the same rounds. No gap where it doesn't show again.
+
+    Each remedy is mapped to the point that it gives: itself, or GOOD where it gives that back.
+    """
+    survey = Survey(measure, [SLOW, GOOD, *remedies.values()], options)
     survey.settle({gauge: _CURES_NOTHING * size}, [(SLOW, other) for other in survey.points[1:]])
     if not survey.changed(gauge, GOOD, SLOW) or survey.between(gauge, GOOD, SLOW).estimate < 0:
         return None, []
     gap = survey.between(gauge, GOOD, SLOW)
-    cures = [_cure(remedy, survey, gauge, gap.estimate) for remedy in remedies]
+    cures = [_cure(*item, survey, gauge, gap.estimate) for item in remedies.items()]
     # The nearest to a whole cure first. Ties go to the remedy that was thought likelier.
     return gap, sorted(
         cures, key=lambda c: (c.status != "cures", -round(min(c.recovers or 0, 1), 1))

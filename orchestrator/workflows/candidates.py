@@ -106,6 +106,16 @@ class Candidates:
         variant = variants.pop() if len(variants) == 1 else ""
         return [f"{c}+{variant}" if variant and numbers(c) else c for c in route]
 
+    def _pinned_ends(self) -> list[str]:
+        """A resumed bisect keeps its ends, wherever their branches have moved."""
+        if "pinned" not in self._lab.question:
+            refs = (end.rpartition("#")[2] for end in self._ends)
+            history = self._history
+            self._lab.remember(
+                pinned=" ".join(r if history.is_wheel(r) else history.sha(r) for r in refs)
+            )
+        return self._lab.question["pinned"].split()
+
     def _commits(self, good: str, bad: str, by_nightlies: bool) -> Iterator[Route]:
         good, bad = (end.rpartition("#")[2] for end in (good, bad))
         usable = by_nightlies and self._history.knows_nightlies()
@@ -166,14 +176,14 @@ class Candidates:
             route = self._listed or self._ends
             route = route if route[0] == self._ends[0] else route[::-1]
         elif self._is_git:
-            yield from self._commits(*self._ends, by_nightlies=False)
+            yield from self._commits(*self._pinned_ends(), by_nightlies=False)
             return
         elif self._axis == "torch":
             if "ref" not in {parse_torch(end).kind for end in self._ends}:
                 with contextlib.suppress(*[MatrixError] * self.compiles):
                     yield self._wheels()
             if self.compiles:
-                yield from self._commits(*self._ends, by_nightlies=True)
+                yield from self._commits(*self._pinned_ends(), by_nightlies=True)
             return
         else:
             route = self._published()

@@ -15,6 +15,7 @@ from ..model.cell import Cell
 from ..model.errors import MatrixError
 from ..model.progress import Progress
 from ..model.run import Run
+from ..model.text import counted
 from ..search import explain
 from ..search.explain import GOOD, SLOW, Remedy
 from ..search.survey import OutOfTime
@@ -96,7 +97,7 @@ class _Explainer:
         name = self._subject.benchmark
         if cure.status == "untested":
             own = [p for p in self._lab.run.processes if p.cell == cell.id]
-            reasons = (p.reason or (name in p.results and p.results[name].reason) for p in own)
+            reasons = (p.results[name].reason if name in p.results else p.reason for p in own)
             return replace(cure, reason=cell.reason or next(filter(None, reasons), None))
         error = movement(*(steady_output(observed.processes(c.id), name) for c in (slow, cell)))
         return replace(cure, output_error=error and min(error, 1.0))
@@ -120,12 +121,13 @@ class _Explainer:
         put_back = list(self._put_back())[:_MOST_PUT_BACK]
         remedies = list(dict.fromkeys([*put_back, *self._known_remedies(operators)]))
         lab.span(list(self._ends.values()), [axis for axis, _ in remedies])
-        # A remedy that gives the good cell back is measured as that cell.
-        lab.progress.say(f"measuring both cells, and {len(remedies)} possible cures")
+        known = {lab.cell(typed).id: end for end, typed in self._ends.items()}
+        cells = {r: known.get(lab.cell(self._typed(r)).id, r) for r in remedies}
+        lab.progress.say(f"measuring both cells, and {counted(len(remedies), 'possible cure')}")
         size = abs(math.log(self._finding.ratio))
         try:
             gap, cures = explain.try_cures(
-                remedies, lab.measure(self._typed), gauge, lab.options, size
+                cells, lab.measure(self._typed), gauge, lab.options, size
             )
         except OutOfTime:
             return Answer("unclear", False, explanation=blank)

@@ -44,8 +44,15 @@ class _Isolation:
             if self._good.get(axis, left_out_value(axis))
             != self._bad.get(axis, left_out_value(axis))
             and self._old[axis] != self._new[axis]
+            and (self._new[axis] is not None or axis not in self._bad)
         ]
         self._axes = sorted(differing, key=lambda axis: _CHEAPEST_FIRST.index(family(axis)))
+        ends = lab.cell(self._good), lab.cell(self._bad)
+        self._torches = [end.request.torch for end in ends if end.request]
+        self._points: dict[str, Switched | None] = {
+            ends[0].id: frozenset(),
+            ends[1].id: frozenset(self._axes),
+        }
         if not self._axes:
             raise UsageError(
                 "the good and the bad cell are the same; give an axis two values, "
@@ -60,20 +67,12 @@ class _Isolation:
 
     def _realize(self, point: Switched) -> Switched | None:
         cell = self._lab.cell(self._typed(point))
-        # Leaving an axis out can give it a default that neither end has.
-        stray = any(
-            value not in (self._old[axis], self._new[axis], None)
-            and not (
-                self._old[axis] is None
-                and value == self._good.get(axis, left_out_value(axis))
-                and axis != "torch"
-            )
-            and not (self._new[axis] is None and axis not in point)
-            for axis, value in cell.axes.items()
-        )
-        if cell.status == "skipped" or stray:
-            return None
-        return frozenset(axis for axis in point if cell.axes[axis] != self._old[axis])
+        if cell.id not in self._points:
+            # Without its torch, a cell would get the latest, which neither end has.
+            stray = cell.request and cell.request.torch not in self._torches
+            real = frozenset(axis for axis in point if cell.axes[axis] != self._old[axis])
+            self._points[cell.id] = None if stray or cell.status == "skipped" else real
+        return self._points[cell.id]
 
     def _tell(self, point: Switched, gauge: Gauge, side: Side, _: float | None, left: int) -> None:
         switched = describe(self._lab.cell(self._typed(point)).axes, point)

@@ -6,19 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from ..support.packages import LIBRARY, Repository, torch_files, write_wheel
+from ..support.packages import LIBRARY, TORCH_COST, Repository, torch_files, write_wheel
 from ..support.project import causes
-
-COST = """benchmarks:
-  - {name: work, command: python -c 'import torch; print(torch.COST)', metric: '.+', unit: ms}
-"""
 
 
 def test_build_then_bench_names_the_release(project, index, runtime):
     index.add_torch("2.6.0", cost=10)
     index.add_torch("2.7.0", cost=80)
     index.add_torch("2.7.1", cost=80)
-    project.write("matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7]\n{COST}")
+    project.write("matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7]\n{TORCH_COST}")
     project.run("build")
     assert project.run("build").stderr.count("cached ") == 2
     index.add_torch("2.7.2")
@@ -29,14 +25,14 @@ def test_build_then_bench_names_the_release(project, index, runtime):
 
 def test_bench_builds_nothing(project, index):
     index.add_torch("2.6.0")
-    project.write("matrix.yaml", f"axes: {{torch: 2.6.0}}\n{COST}")
+    project.write("matrix.yaml", f"axes: {{torch: 2.6.0}}\n{TORCH_COST}")
     assert "run `matrix build`" in project.run("bench", code=3).stdout
 
 
 def test_a_failed_build_leaves_the_rest(project, index, runtime):
     index.add_torch("2.6.0")
     index.add_torch("2.7.0", requires=["absent-package"])
-    project.write("matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7.0]\n{COST}")
+    project.write("matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7.0]\n{TORCH_COST}")
     built = project.run("build")
     assert "1 FAILED" in built.stdout
     assert "absent-package" in built.stderr
@@ -52,7 +48,7 @@ def test_requirements_never_change_torch(project, index):
     index.add("vision", "1.0", requires=["torch"])
     index.add("vision", "2.0", requires=["torch>=2.7"])
     project.write("needs.txt", "torch==2.7.0\nvision  # ours\n")
-    project.write("matrix.yaml", f"axes: {{torch: 2.6.0}}\nrequirements: needs.txt\n{COST}")
+    project.write("matrix.yaml", f"axes: {{torch: 2.6.0}}\nrequirements: needs.txt\n{TORCH_COST}")
     assert "requirements can't change torch" in project.run("run", "--rounds", 1).stderr
     (fingerprint,) = project.stored().fingerprints.values()
     assert fingerprint["packages"] == {"torch": "2.6.0", "vision": "1.0"}
@@ -63,7 +59,7 @@ def test_a_pip_axis_overrides_what_torch_pins(project, index, runtime):
         index.add("nvidia-nccl-cu12", version)
     index.add_torch("2.7.0", requires=["nvidia-nccl-cu12==1.0"])
     axes = "  torch: 2.7.0\n  pip.nvidia-nccl-cu12: [default, 1.1]\n"
-    project.write("matrix.yaml", f"{runtime}{axes}{COST}")
+    project.write("matrix.yaml", f"{runtime}{axes}{TORCH_COST}")
     project.run("run", "--rounds", 1)
     found = {f["packages"]["nvidia-nccl-cu12"] for f in project.stored().fingerprints.values()}
     assert found == {"1.0", "1.1"}
@@ -86,7 +82,7 @@ def test_extras_go_in_an_overlay_and_not_into_the_interpreter(project, index, tm
 def test_a_cell_that_is_not_its_label_fails(project, index):
     index.add("torch", "2.7.0", torch_files("2.6.0"))
     index.add_torch("2.8.0+cu126")
-    project.write("matrix.yaml", f"axes: {{torch: [2.7.0, 2.8.0+cu126]}}\n{COST}")
+    project.write("matrix.yaml", f"axes: {{torch: [2.7.0, 2.8.0+cu126]}}\n{TORCH_COST}")
     version, cuda = project.json("build", code=3)["cells"]
     assert version["reason"] == "labelled torch 2.7.0, but 2.6.0 loaded"
     assert cuda["reason"] == "labelled cuda 12.6, but the torch that loaded is CPU-only"
@@ -104,7 +100,7 @@ def test_variants_nightlies_and_wheel_files(project, tmp_path):
         (root / folder / "index.html").write_text(links)
     own = write_wheel(project.folder, "torch", "2.9.0", torch_files("2.9.0", cuda="12.8"))
     values = f"[2.7.0, nightly, 'nightly:2026-12-01', {own.name}]"
-    project.write("matrix.yaml", f"axes: {{torch: {values}, cuda: 12.8}}\n{COST}")
+    project.write("matrix.yaml", f"axes: {{torch: {values}, cuda: 12.8}}\n{TORCH_COST}")
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PIP_NO_INDEX")
         patch.setenv("PIP_INDEX_URL", (tmp_path / "index").as_uri())
@@ -119,7 +115,7 @@ def test_variants_nightlies_and_wheel_files(project, tmp_path):
 
 def test_an_axis_that_changed_nothing_is_inert(project, index):
     index.add_torch("2.7.0")
-    project.write("matrix.yaml", f"axes: {{torch: [2.7.0, latest]}}\n{COST}")
+    project.write("matrix.yaml", f"axes: {{torch: [2.7.0, latest]}}\n{TORCH_COST}")
     report = project.json("run", "--check", code=3)
     assert report["inert"] == [{"from": {"torch": "2.7.0"}, "to": {"torch": "latest"}}]
     assert report["verdict"] == "unclear"

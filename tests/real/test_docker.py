@@ -50,7 +50,7 @@ def test_a_benchmark_container_is_sealed(project, engine, make_image):
         def bench_sealed():
             assert "eth0" not in dict(socket.if_nameindex()).values()
             assert shutil.disk_usage("/dev/shm").total > 1 << 29
-            assert os.listdir(".") in (["bench.py"], ["bench.py", "__pycache__"], ["__pycache__", "bench.py"])
+            assert set(os.listdir(".")) - {{"__pycache__"}} == {{"bench.py"}}
             assert not os.path.exists({str(project.folder)!r})
             assert os.statvfs(os.environ["MATRIX_DATA"] + "/in").f_flag & os.ST_RDONLY
             return lambda: None

@@ -16,7 +16,8 @@ COST = {cost}
 def torch_files(version, cost=1, cuda=None, commit="0" * 40):
     return {
         "torch/__init__.py": TORCH.format(cost=cost),
-        "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\ngit_version = {commit!r}\n",
+        "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n"
+        f"git_version = {commit!r}\n",
     }
 
 
@@ -93,3 +94,12 @@ LIBRARY = {
         """,
     "backend.py": _BACKEND,
 }
+
+LIBRARY_MATRIX = """
+    sources: {mylib: ../mylib}
+    benchmarks:
+      - {name: work, command: python -c 'import mylib; print(mylib.COST)', metric: '.+', unit: ms}
+    """
+TORCH_COST = """benchmarks:
+  - {name: work, command: python -c 'import torch; print(torch.COST)', metric: '.+', unit: ms}
+"""

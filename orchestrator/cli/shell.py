@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from . import options as o
+
+
+def shell(
+    cell: Annotated[
+        str | None,
+        Argument(metavar="[CELL]", help="A=x,B=y, a setup or an id.  [default: the baseline]"),
+    ] = None,
+    command: Annotated[
+        list[str] | None, Argument(metavar="[-- COMMAND...]", help="Run this, not a prompt.")
+    ] = None,
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    device: o.DeviceName = None,
+    runtime: o.Runtime = None,
+) -> None:
+    """Look inside a cell's environment."""
+    from ..workflows.planning import Selection
+    from ..workflows.shell import open_shell
+    from .console import Lines
+
+    selection = Selection(file, results, device=device, runtime=runtime and runtime.value)
+    raise typer.Exit(open_shell(selection, cell, command or (), Lines()))
