@@ -95,7 +95,8 @@ def _compile_lines(wheel: Recipe) -> Iterator[str]:
 
 
 def _setup(side: Side) -> Iterator[str]:
-    yield '#!/bin/sh\n# Makes ./env. Set PYTHON to choose the interpreter.\nset -eu\ncd "$(dirname "$0")"'
+    yield "#!/bin/sh\n# Makes ./env. Set PYTHON to choose the interpreter.\nset -eu"
+    yield 'cd "$(dirname "$0")"'
     yield "[ ! -f env/done ] || exit 0"
     kept = side.request.torch is None
     version = ".".join(side.seen.get("python", "3").split(".")[:2])

@@ -17,6 +17,7 @@ Side = Literal["good", "bad", "broken", "unsure"]
 
 _FIRST_ROUNDS = 3
 _SURE = 0.01
+_STRIDES = (0, 1, -3, 7, -15)
 _BROKEN_TO_GIVE_UP = 10  # in one stretch, after which only its edges are looked for
 
 
@@ -40,6 +41,11 @@ class Narrower(Generic[Point]):
         ready = [i for i in inside if chain[i] in self._tried or self._is_ready(chain[i])]
         if ready := sorted(set(ready) - set(broken)):
             return min(ready, key=lambda i: abs(2 * i - self.low - self.high))
+        # A broken commit is often alone, so stay near the middle, in growing strides.
+        middle = (self.low + self.high) // 2
+        for at in (middle + offset for offset in _STRIDES):
+            if at in inside and at not in broken:
+                return at
         edges = [self.low, *broken, self.high]
         stretches = list(itertools.pairwise(edges))
         if len(broken) >= _BROKEN_TO_GIVE_UP:

@@ -106,7 +106,7 @@ class Candidates:
         variant = variants.pop() if len(variants) == 1 else ""
         return [f"{c}+{variant}" if variant and numbers(c) else c for c in route]
 
-    def _pinned_ends(self) -> list[str]:
+    def _pinned_ends(self) -> tuple[str, str]:
         """A resumed bisect keeps its ends, wherever their branches have moved."""
         if "pinned" not in self._lab.question:
             refs = (end.rpartition("#")[2] for end in self._ends)
@@ -114,7 +114,8 @@ class Candidates:
             self._lab.remember(
                 pinned=" ".join(r if history.is_wheel(r) else history.sha(r) for r in refs)
             )
-        return self._lab.question["pinned"].split()
+        good, bad = self._lab.question["pinned"].split()
+        return good, bad
 
     def _commits(self, good: str, bad: str, by_nightlies: bool) -> Iterator[Route]:
         good, bad = (end.rpartition("#")[2] for end in (good, bad))

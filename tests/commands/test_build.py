@@ -126,7 +126,9 @@ def test_a_source_ref_is_pinned_and_never_replaced_by_another(project, tmp_path)
     first = repository.commit("start", {**LIBRARY, "mylib.py": "COST = 10"})
     repository.git("tag", "v1")
     second = repository.commit("slow down", {"mylib.py": "COST = 30"})
-    rest = f"sources: {{mylib: {{repo: {repository.folder}}}}}\n{COST.replace('torch', 'mylib')}"
+    rest = (
+        f"sources: {{mylib: {{repo: {repository.folder}}}}}\n{TORCH_COST.replace('torch', 'mylib')}"
+    )
     project.matrix("source.mylib: [v1, main, mian]", rest)
     project.run("build")
     repository.commit("later", {"mylib.py": "COST = 10"})
