@@ -11,6 +11,7 @@ from ..model.run import METRICS, Run
 from .design import Design, Move
 from .judge import Judge, Standard
 from .levels import OutlierRate, estimate_levels, limit_borrowing
+from .nights import in_resolved_terms
 from .observed import Observed
 from .outputs import movement, steady_output
 from .series import Series, series_of
@@ -121,7 +122,7 @@ class _Analyser:
                 for finding in _with_shares(findings)
             ]
             if series.metric in ("time", *check):
-                self.comparisons += judge.comparisons()
+                self.comparisons += judge.comparisons(ids)
             if series.metric == "time":
                 self.set_aside += int((levels.observed & ~levels.kept).sum()) // (
                     2 if len(ids) == 2 else 1
@@ -140,6 +141,8 @@ def analyse(run: Run, only_checked: bool = False) -> Analysis:
         analyser.findings,
         key=lambda f: (f.metric not in check, f.kind != "slower", -abs(math.log(f.ratio))),
     )
+    if run.header.kind == "nightly":
+        findings = [in_resolved_terms(finding, run) for finding in findings]
     states = {c.state for c in analyser.comparisons if c.metric in check} - {"inert"}
     regression = any(f.metric in check and f.kind == "slower" for f in findings)
     return Analysis(

@@ -186,7 +186,7 @@ class Judge:
             hopes += [(typical, calm_error), (typical + calm_error, calm_error)]
         return needed, any(settles(last, size, _LUCK * error) for size, error in hopes)
 
-    def _comparison(self, move: Move, involved: Bools) -> Comparison | None:
+    def _comparison(self, move: Move, involved: Bools, ids: Sequence[str]) -> Comparison | None:
         shared = self._shared_rounds(move.old, move.new)
         if not shared.any():
             return None
@@ -196,11 +196,8 @@ class Judge:
             int(np.median(shared[shared > 0])),
         )
         estimate, error, degrees = self._pooled(old, new, np.ones(len(old)))
-        bound = (
-            abs(estimate) + error * critical(degrees, _CLEARING)
-            if rounds >= MIN_ROUNDS
-            else math.inf
-        )
+        margin = error * critical(degrees, _CLEARING) if rounds >= MIN_ROUNDS else math.inf
+        bound = abs(estimate) + margin
         hint, threshold = self._largest_hint(old, new), self._standard.threshold
         state: State = "unclear"
         why, needed, hopeful = None, None, True
@@ -228,15 +225,21 @@ class Judge:
             ratio=math.exp(estimate),
             pairs=len(old),
             rounds=rounds,
+            ends=(ids[old[0]], ids[new[0]]),
+            interval=(math.exp(estimate - margin), math.exp(estimate + margin))
+            if margin < 10
+            else None,
             ruled_out=math.expm1(bound) if state != "changed" and bound < 10 else None,
             why=why,
             rounds_needed=needed,
             hopeful=hopeful,
         )
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self, ids: Sequence[str]) -> list[Comparison]:
         involved = np.array(
             [self._design.matching(cause.values) for cause in self._causes], dtype=bool
         )
         involved = involved.reshape(len(self._causes), len(self._series.cells))
-        return [found for move in self._design.moves if (found := self._comparison(move, involved))]
+        return [
+            found for move in self._design.moves if (found := self._comparison(move, involved, ids))
+        ]

@@ -32,7 +32,7 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "-")
 
 
-def _flattened(fingerprint: Fingerprint) -> dict[str, str]:
+def flattened(fingerprint: Fingerprint) -> dict[str, str]:
     groups = {"env": "variables", "build": "build", "pip": "packages", "files": "contents"}
     facts = {name: fingerprint.get(name) for name in _VERSIONS}
     facts["build.arch_list"] = " ".join(fingerprint.get("arch_list", ()))
@@ -52,7 +52,7 @@ class Observed:
         self._processes: dict[str, list[Process]] = {}
         for process in run.counted_processes():
             self._processes.setdefault(process.cell, []).append(process)
-        self._flattened = cache(lambda name: _flattened(run.fingerprints[name]))
+        self._flattened = cache(lambda name: flattened(run.fingerprints[name]))
 
     def processes(self, cell: str) -> list[Process]:
         return self._processes.get(cell, [])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..model.answer import Gauge
 from ..model.benchmark import benchmark_names
+from ..model.nightly import as_typed
 from ..model.run import METRICS, STARTUP, Process, Run
 
 Floats = NDArray[np.float64]
@@ -56,15 +57,17 @@ def costs_of(process: Process) -> Iterator[tuple[Gauge, float, str]]:
 
 
 def series_of(run: Run) -> list[Series]:
-    place = {cell.id: i for i, cell in enumerate(run.header.cells)}
-    found: dict[tuple[str, str], tuple[list[int], list[object], list[float]]]
-    found = defaultdict(lambda: ([], [], []))
+    cells = run.header.cells
+    place = {cell.id: i for i, cell in enumerate(cells)}
+    # A nightly compares each cell with its accepted self, and with no other.
+    group = [repr(as_typed(cell)) if run.header.kind == "nightly" else "" for cell in cells]
+    found: dict[Gauge, dict[str, tuple[list[int], list[object], list[float]]]]
+    found = defaultdict(lambda: defaultdict(lambda: ([], [], [])))
     profiled: dict[str, set[int]] = defaultdict(set)
-
     for process in run.counted_processes():
         row = place[process.cell]
         for gauge, cost, after in costs_of(process):
-            rows, columns, values = found[gauge]
+            rows, columns, values = found[gauge][group[row]]
             rows.append(row)
             columns.append((process.round, after))
             values.append(cost)
@@ -73,9 +76,9 @@ def series_of(run: Run) -> list[Series]:
 
     every = []
     names = dict.fromkeys([*benchmark_names(run.header.tasks), STARTUP])
-    for name, metric in ((n, m) for m in METRICS for n in names if (n, m) in found):
-        cells, logs = _table(*found[name, metric])
-        if len(cells) > 1:
-            marked = frozenset(i for i, cell in enumerate(cells) if cell in profiled[name])
-            every.append(Series(name, metric, tuple(cells.tolist()), logs, marked))
+    for gauge in (Gauge(name, metric) for metric in METRICS for name in names):
+        for present, logs in (_table(*entries) for entries in found[gauge].values()):
+            if len(present) > 1:
+                marked = (i for i, row in enumerate(present) if row in profiled[gauge.benchmark])
+                every.append(Series(*gauge, tuple(present.tolist()), logs, frozenset(marked)))
     return every

@@ -124,6 +124,7 @@ class Builder:
             with self._alone(wheel):
                 if not any(kept.glob("*.whl")):
                     self._make(wheel, order, log, self._wheels_for(wheel, order, log))
+            kept.touch()  # for `clean`
             found[wheel.key] = next(kept.glob("*.whl"))
         return found
 
@@ -156,6 +157,7 @@ class Builder:
             if missing:
                 self._progress.say(f"building {order.title}")
                 self._make(recipe, order, log, self._wheels_for(recipe, order, log))
+            self._cache.note_use(environment)
             seen = seen or self._fingerprint(environment, order, log)
             if problem := labels.mismatch(order.request, pinned.resolved, seen):
                 raise MatrixError(problem)

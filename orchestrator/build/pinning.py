@@ -31,6 +31,7 @@ class Package:
     requirement: str | None = None
     file: Attachment | None = None
     index: str | None = None
+    stamp: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ class Pinner:
             built_for = cuda_version(tag) if tag == "cpu" or tag.startswith("cu") else None
             return wheel, expect(request).cuda or built_for
         found = versions.torch_wheel(request, python, self._indexes, self._project.mirrors.torch)
-        return Package(found.version, found.requirement, index=found.index), found.cuda
+        stamp = self._indexes.local_stamp("torch", found.version)
+        return Package(found.version, found.requirement, None, found.index, stamp), found.cuda
 
     def _image(self, request: Request, cuda: str | None, compiling: bool) -> Base:
         reference, mirror = str(request.base), self._project.mirrors.registry
@@ -187,7 +189,9 @@ class Pinner:
         if is_wheel(value):
             return self._wheel(name, value)
         version = versions.package_version(name, value, python, self._indexes)
-        return Package(version, f"{name}=={version}")
+        return Package(
+            version, f"{name}=={version}", stamp=self._indexes.local_stamp(name, version)
+        )
 
     def pin(self, request: Request) -> Pinned:
         if request.base == "nvcr:latest":

@@ -38,7 +38,8 @@ def _torch_step(pinned: Pinned) -> Step:
     if isinstance(pinned.torch, Source):
         return Step({"companions": companions})
     inputs = {"requirements": _requirements([pinned.torch]), "index": pinned.torch.index}
-    return Step({**inputs, "companions": companions}, _files([pinned.torch]))
+    extras = {"companions": companions, "stamp": pinned.torch.stamp}
+    return Step({**inputs, **extras}, _files([pinned.torch]))
 
 
 def _split_packages(pinned: Pinned) -> tuple[list[Package], list[Package]]:
@@ -57,6 +58,7 @@ def _packages_step(pinned: Pinned, project: Project) -> Step:
     inputs = {
         "requirements": list(project.requirements),
         "pinned": _requirements(packages),
+        "stamps": [package.stamp for package in packages],
         "constraints": ["numpy<2"]
         if _is_older(pinned, (2, 3)) and "numpy" not in pinned.pip
         else [],

@@ -12,17 +12,22 @@ import typer
 from ..model.errors import Exit, MatrixError
 from ..model.text import redact
 from . import (
+    accept,
     bench,
     bisect,
     build,
+    clean,
     doctor,
     explain,
+    history,
     import_,
     init,
     isolate,
+    nightly,
     plan,
     report,
     repro,
+    schedule,
     shell,
 )
 
@@ -41,7 +46,12 @@ app.command()(isolate.isolate)
 app.command()(bisect.bisect)
 app.command()(explain.explain)
 app.command()(repro.repro)
+app.command()(nightly.nightly)
+app.command()(accept.accept)
+app.command()(schedule.schedule)
+app.command()(history.history)
 app.command()(shell.shell)
+app.command()(clean.clean)
 
 
 def _print_version(asked: bool) -> None:

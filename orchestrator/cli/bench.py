@@ -17,15 +17,10 @@ def command(builds: bool) -> Callable[..., None]:
         benchmark: o.Benchmark = None,
         device: o.DeviceName = None,
         runtime: o.Runtime = None,
-        rounds: Annotated[
-            int | None,
-            Option(min=1, metavar="N", help="Exactly this many rounds.  [default: until settled]"),
-        ] = None,
+        rounds: o.Rounds = None,
         max_rounds: o.MaxRounds = None,
         budget: o.Budget = None,
-        resume: Annotated[
-            bool, Option("--resume", help="Go on with the latest run, with its options.")
-        ] = False,
+        resume: o.Resume = False,
         threshold: o.Threshold = None,
         seed: Annotated[int | None, Option(metavar="N", help="For the order of cells.")] = None,
         pin: Annotated[
@@ -47,10 +42,11 @@ def command(builds: bool) -> Callable[..., None]:
         output: o.OutputFormat = o.Format.text,
     ) -> None:
         from ..build.builder import BuildOptions
-        from ..report.assemble import make_report
         from ..spec.units import parse_duration, parse_percentage
+        from ..store.runs import Results
         from ..workflows.measuring import Wishes
         from ..workflows.planning import Selection
+        from ..workflows.publishing import publish
         from ..workflows.running import run_matrix
         from .console import print_report_and_exit, progress_on_stderr
 
@@ -64,7 +60,8 @@ def command(builds: bool) -> Callable[..., None]:
             run = run_matrix(
                 selection, wishes, BuildOptions(jobs, pull) if builds else None, resume, progress
             )
-        report = make_report(run, selection.results_folder / run.header.id, rows or (), cols or ())
+        folder = Results(selection.results_folder).folder(run.header.id)
+        report = publish(run, folder, rows or (), cols or ())
         print_report_and_exit(report, output, check, strict)
 
     if not builds:

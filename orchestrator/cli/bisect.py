@@ -31,7 +31,7 @@ def bisect(
     budget: o.Budget = None,
     threshold: o.Threshold = None,
     disk: search.Disk = None,
-    resume: search.Resume = False,
+    resume: o.Resume = False,
     check: o.Check = False,
     strict: o.Strict = False,
     output: o.OutputFormat = o.Format.text,

@@ -5,17 +5,17 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Protocol
 
 import typer
 
 from ..model.progress import Progress
 from ..model.text import duration, redact
-from ..report import csv, json, markdown, text
-from ..report.listing import Listing
+from ..report import csv, html, json, markdown, text
 from ..report.model import Report
 from .options import Format
 
-_RENDERERS = {"text": text, "markdown": markdown, "csv": csv, "json": json}
+_RENDERERS = {"text": text, "markdown": markdown, "csv": csv, "json": json, "html": html}
 
 
 class Lines:
@@ -81,7 +81,11 @@ def _name_and_width(output: Format) -> tuple[str, int | None]:
     return "markdown" if output is Format.md else output.value, width
 
 
-def print_listing(listing: Listing, output: Format) -> None:
+class _Printable(Protocol):
+    def render(self, format_name: str, width: int | None) -> str: ...
+
+
+def print_listing(listing: _Printable, output: Format) -> None:
     sys.stdout.write(listing.render(*_name_and_width(output)))
 
 

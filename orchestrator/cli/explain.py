@@ -12,7 +12,7 @@ def explain(
     budget: o.Budget = None,
     threshold: o.Threshold = None,
     disk: search.Disk = None,
-    resume: search.Resume = False,
+    resume: o.Resume = False,
     check: o.Check = False,
     strict: o.Strict = False,
     output: o.OutputFormat = o.Format.text,

@@ -37,10 +37,11 @@ def import_(
     from datetime import datetime, timezone
 
     from ..model.run import Options
-    from ..report.assemble import make_report
     from ..spec.units import parse_percentage
     from ..store.importing import runs_from_table
     from ..store.runs import Results
+    from ..store.summaries import summary_of
+    from ..workflows.publishing import report_on, write_beside
     from .console import print_report_and_exit
 
     try:
@@ -53,9 +54,11 @@ def import_(
     mark = decimal and {DecimalMark.point: ".", DecimalMark.comma: ","}[decimal]
     runs = runs_from_table(data, str(table), options, datetime.now(timezone.utc), mark)
     store = Results(results or file.parent / "results")
-    latest = make_report(runs[-1], store.folder(runs[-1].header.id).path, rows or (), cols or ())
+    latest = report_on(runs[-1], last := store.folder(runs[-1].header.id), rows or (), cols or ())
     for run in runs:
         store.folder(run.header.id).write(run)
+        summary_of(store.folder(run.header.id))
+    write_beside(latest, last)
     if len(runs) > 1:
         print(f"Stored {len(runs)} runs, one for each date. This is the last.", file=sys.stderr)
     print_report_and_exit(latest, output, check, strict)

@@ -16,6 +16,7 @@ class Format(str, Enum):
     md = "md"
     csv = "csv"
     json = "json"
+    html = "html"
 
 
 class RuntimeName(str, Enum):
@@ -49,6 +50,11 @@ Pull = Annotated[bool, Option("--pull", help="Look for newer base images.")]
 Threshold = Annotated[
     str | None, Option(metavar="PERCENT", help="The smallest change worth reporting, such as 3%.")
 ]
+Rounds = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Exactly this many rounds.  [default: until settled]"),
+]
+Resume = Annotated[bool, Option("--resume", help="Go on with the latest one, with its options.")]
 MaxRounds = Annotated[
     int | None, Option(min=3, metavar="N", help="At most this many rounds.  [default: 15]")
 ]

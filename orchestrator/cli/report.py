@@ -24,9 +24,9 @@ def report(
     """Report a stored run."""
     from dataclasses import replace
 
-    from ..report.assemble import make_report
     from ..spec.units import parse_percentage
     from ..store.runs import Results
+    from ..workflows.publishing import report_on
     from .console import print_report_and_exit
 
     folder = Results(results or file.parent / "results").find(run)
@@ -34,6 +34,4 @@ def report(
     if fraction := o.converted("--threshold", threshold, parse_percentage):
         options = replace(stored.header.options, threshold=fraction)
         stored = replace(stored, header=replace(stored.header, options=options))
-    print_report_and_exit(
-        make_report(stored, folder.path, rows or (), cols or ()), output, check, strict
-    )
+    print_report_and_exit(report_on(stored, folder, rows or (), cols or ()), output, check, strict)

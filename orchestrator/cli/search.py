@@ -21,7 +21,6 @@ Disk = Annotated[
     str | None,
     Option(metavar="SIZE", help="For the environments that it makes.  [default: 50G]"),
 ]
-Resume = Annotated[bool, Option("--resume", help="Go on with the latest one, with its options.")]
 
 
 def run_and_report(
@@ -38,10 +37,11 @@ def run_and_report(
     strict: bool,
     output: o.Format,
 ) -> None:
-    from ..report.assemble import make_report
     from ..spec.units import parse_duration, parse_percentage, parse_size
+    from ..store.runs import Results
     from ..workflows.lab import Inquiry
     from ..workflows.measuring import Wishes
+    from ..workflows.publishing import publish
     from .console import print_report_and_exit, progress_on_stderr
 
     wishes = Wishes(
@@ -53,5 +53,5 @@ def run_and_report(
     inquiry = Inquiry(selection, wishes, o.converted("--disk", disk, parse_size), resume)
     with progress_on_stderr() as progress:
         run = search(inquiry, progress)
-    report = make_report(run, selection.results_folder / run.header.id)
+    report = publish(run, Results(selection.results_folder).folder(run.header.id))
     print_report_and_exit(report, output, check, strict)

@@ -45,6 +45,8 @@ class Comparison:
     ratio: float
     pairs: int
     rounds: int
+    ends: tuple[str, str]  # the cells of its first pair
+    interval: tuple[float, float] | None  # 95%, taken by itself
     ruled_out: float | None = None  # any larger change, as a fraction
     why: str | None = None  # for unclear: noise, rounds or profiler
     rounds_needed: int | None = None

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from ..analysis.analyse import analyse
 from ..model.findings import Analysis
+from ..model.nightly import NIGHT
 from ..model.run import SEARCHES, Run
 from . import explanation, searches
 from .cells import CellSummary, summarize
 from .model import Report
-from .notes import cell_notes, context_line, run_notes
+from .nights import nightly_lines
+from .notes import cell_notes, context_line, run_notes, varying_axes
 from .pivot import Pivot, make_pivot
 from .statements import verdict_lines
 
@@ -43,6 +45,13 @@ def make_report(
     analysis, cells = analysis_of(run), summarize(run)
     if run.header.kind in SEARCHES:
         verdict, tables = _of_search(run, cells)
+    elif run.header.kind == "nightly":
+        verdict, others = (
+            list(nightly_lines(run, analysis)),
+            [a for a in varying_axes(cells) if a != NIGHT],
+        )
+        layout = (rows, cols) if rows or cols else (others, [NIGHT])
+        tables = [make_pivot(run, analysis, cells, *layout)]
     else:
         verdict = verdict_lines(run, analysis)
         tables = [make_pivot(run, analysis, cells, rows, cols)]

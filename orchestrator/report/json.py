@@ -28,7 +28,9 @@ _OBSERVED = (
 
 
 def document(content: dict[str, Any]) -> str:
-    small = len(content.get("cells", ())) <= 1000  # indenting is several times slower
+    small = (
+        len(content.get("cells", ())) <= 1000 and "series" not in content
+    )  # indenting is several times slower
     text = json.dumps({"format": FORMAT, **content}, indent=1 if small else None, allow_nan=False)
     return text + "\n"
 
@@ -91,7 +93,13 @@ def _finding(finding: Finding, analysis: Analysis) -> dict[str, Any]:
 
 
 def _comparison(c: Comparison) -> dict[str, Any]:
-    names = {"benchmark": c.benchmark, "metric": c.metric, "from": c.old, "to": c.new}
+    names: dict[str, Any] = {
+        "benchmark": c.benchmark,
+        "metric": c.metric,
+        "from": c.old,
+        "to": c.new,
+    }
+    names |= {"interval": c.interval}
     figures = {"ratio": c.ratio, "pairs": c.pairs, "rounds": c.rounds, "ruled_out": c.ruled_out}
     return {**names, "state": c.state, **figures, "why": c.why, "rounds_needed": c.rounds_needed}
 

@@ -8,7 +8,7 @@ from ..model.cell import Cell
 from ..model.text import counted, duration, listed
 from ..spec.cost import Cost
 from ..spec.expected import expect
-from . import csv, json, markdown, text
+from . import csv, html, json, markdown, text
 from .cells import unmeasured
 from .notes import cell_notes
 from .wording import value_text
@@ -27,6 +27,8 @@ class Listing:
     def render(self, format_name: str, width: int | None) -> str:
         if format_name == "json":
             return json.document(self.data())
+        if format_name == "html":
+            return html.page("listing.html", listing=self)
         if format_name == "csv":
             return csv.table(self.header, self.rows)
         shown, more = self.rows[:_MOST_ROWS], len(self.rows) - _MOST_ROWS

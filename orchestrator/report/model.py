@@ -1,6 +1,6 @@
 """The one report that every format prints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..model.errors import Exit
@@ -20,6 +20,7 @@ class Report:
     tables: list[Pivot]
     notes: list[str]
     folder: Path
+    log_ends: dict[str, str] = field(default_factory=dict)  # of what failed
 
     def exit_code(self, check: bool, strict: bool) -> Exit:
         verdict, check = self.analysis.verdict, check or strict
@@ -27,6 +28,9 @@ class Report:
             return Exit.REGRESSION
         if self.run.header.kind in SEARCHES:  # it may have stepped round broken cells
             incomplete = not (self.run.answer and self.run.answer.complete)
+        elif self.run.header.kind == "nightly":  # most nights, nothing has moved
+            incomplete = is_incomplete(self.cells)
+            strict = strict and self.analysis.compared_anything
         else:
             incomplete = is_incomplete(self.cells) or (
                 check and not self.analysis.compared_anything

@@ -35,6 +35,7 @@ class _Entry:
 
     values: Values
     measured: list[Measured]
+    cells: frozenset[str]
 
     @property
     def cost(self) -> float | None:
@@ -108,6 +109,8 @@ class _Builder:
             for c in self._comparisons[name]
             if changed & c.new.keys() and all(new.values.get(a, v) == v for a, v in c.new.items())
         ]
+        if self._run.header.kind == "nightly":
+            touched = [comparison for comparison in touched if comparison.ends[1] in new.cells]
         states = {comparison.state for comparison in touched}
         if "changed" in states:
             return direction(ratio) if large else "~"
@@ -128,7 +131,8 @@ class _Builder:
             members = groups.get(tuple(values.values()), [])
             if len(measured := [cell for cell in members if name in cell.benchmarks]) > 1:
                 self.averaged.update(dict.fromkeys(varying_axes(measured)))
-            found.append(_Entry(values, [m for cell in members if (m := _outcome(cell, name))]))
+            outcomes = [m for cell in members if (m := _outcome(cell, name))]
+            found.append(_Entry(values, outcomes, frozenset(m.cell.id for m in members)))
         return found
 
     def values_of(self, axes: Sequence[str]) -> list[Values]:

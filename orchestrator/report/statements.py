@@ -126,7 +126,7 @@ def _cleared(analysis: Analysis, checked: Sequence[Comparison]) -> Iterator[str]
         yield f"Cleared for {listed(names)}: {', '.join(cleared)}."
 
 
-def _unclear(run: Run, unclear: Sequence[Comparison], leads: bool) -> Iterator[str]:
+def unclear_lines(run: Run, unclear: Sequence[Comparison], leads: bool) -> Iterator[str]:
     start = "Unclear" if leads else "Also unclear"
     if names := list(dict.fromkeys(c.benchmark for c in unclear if c.why == "profiler")):
         yield f"{start}: {listed(names)} ran under a profiler, which distorts timings; remove it."
@@ -195,7 +195,7 @@ def verdict_lines(run: Run, analysis: Analysis) -> list[str]:
         )
     found += _cleared(analysis, checked)
     leads = analysis.verdict == "unclear" and not any(f.metric in check for f in analysis.findings)
-    unclear = list(_unclear(run, [c for c in checked if c.state == "unclear"], leads))
+    unclear = list(unclear_lines(run, [c for c in checked if c.state == "unclear"], leads))
     lines = [
         *filter(None, [_lead(run, analysis, checked)]),
         *(unclear + found if leads else found + unclear),

@@ -18,6 +18,8 @@ from packaging.version import InvalidVersion, Version
 from ..model.errors import MatrixError
 from ..model.faults import fault, retry_passing_faults
 from ..model.network import Network
+from ..model.text import digest
+from .local import wheel_file
 
 
 class _Links(HTMLParser):
@@ -100,6 +102,13 @@ class Indexes:
         if isinstance(page, MatrixError):
             raise page
         return page
+
+    def local_stamp(self, name: str, version: str) -> str | None:
+        """Of the wheels in local folders, which people rebuild without a new version."""
+        stem = f"{canonicalize_name(name).replace('-', '_')}-{version}-"
+        folders = (Path(link.removeprefix("file://")) for link in self._network.find_links)
+        wheels = [w for f in folders for w in f.glob("*.whl") if w.name.lower().startswith(stem)]
+        return digest([wheel_file(wheel).digest for wheel in sorted(wheels)]) if wheels else None
 
     def versions(
         self, name: str, python: str | None = None, index: str | None = None

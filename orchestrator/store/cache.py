@@ -10,6 +10,7 @@ from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
 from ..model.cell import Environment
+from ..model.text import digest
 from .files import write_whole
 
 
@@ -55,3 +56,10 @@ class Cache:
 
     def pin(self, key: str, built: Built) -> None:
         self.remember("pins", key, _BUILT.dump_python(built, mode="json", exclude={"made"}))
+
+    def note_use(self, environment: Environment) -> None:
+        (self.folder("used") / digest(environment.name)).touch()
+
+    def last_used(self, name: str) -> float | None:
+        path = self.path / "used" / digest(name)
+        return path.stat().st_mtime if path.exists() else None

@@ -34,11 +34,19 @@ def new_run_id(created: datetime) -> str:
     return f"{created.astimezone(timezone.utc):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
-def _without_credentials(value: Any) -> Any:
+def check_format(record: dict[str, Any], path: Path) -> None:
+    if record["format"] > FORMAT:
+        raise UsageError(
+            f"{path} is in format {record['format']}, and this version reads up to "
+            f"{FORMAT}; upgrade torch-matrix"
+        )
+
+
+def without_credentials(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_credentials(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_credentials(item) for item in value]
+        return {key: without_credentials(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_credentials(item) for item in value]
     return redact(value) if isinstance(value, str) else value
 
 
@@ -47,7 +55,7 @@ def _line(event: Event) -> bytes:
     record = _EVENTS[name].dump_python(event, mode="json", exclude_defaults=True)
     text = json.dumps({name: record}, separators=(",", ":"))
     if "://" in text:
-        text = json.dumps({name: _without_credentials(record)}, separators=(",", ":"))
+        text = json.dumps({name: without_credentials(record)}, separators=(",", ":"))
     return text.encode()
 
 
@@ -56,13 +64,13 @@ class RunFolder:
         self.path = path
 
     def write_header(self, header: Header) -> None:
-        record = _without_credentials(_HEADER.dump_python(header, mode="json"))
+        record = without_credentials(_HEADER.dump_python(header, mode="json"))
         write_whole(
             self.path / "run.json", json.dumps({"format": FORMAT, **record}, indent=1).encode()
         )
 
     def write_answer(self, answer: Answer) -> None:
-        record = _without_credentials(_ANSWER.dump_python(answer, mode="json"))
+        record = without_credentials(_ANSWER.dump_python(answer, mode="json"))
         write_whole(self.path / "answer.json", json.dumps(record, indent=1).encode())
 
     def append(self, *events: Event) -> None:
@@ -97,18 +105,14 @@ class RunFolder:
             with lock:
                 yield
         finally:
-            if not (self.path / "run.json").exists():  # a search that was refused at the start
+            if not (self.path / "run.json").exists():  # it never became a run, or is being deleted
                 shutil.rmtree(self.path, ignore_errors=True)
 
     def read_header(self) -> Header:
         path = self.path / "run.json"
         try:
             record = json.loads(path.read_bytes())
-            if record["format"] > FORMAT:
-                raise UsageError(
-                    f"{path} is in format {record['format']}, and this version reads up to "
-                    f"{FORMAT}; upgrade torch-matrix"
-                )
+            check_format(record, path)
             return _HEADER.validate_python(record)
         except (ValueError, KeyError, TypeError):
             raise UsageError(f"{path} is damaged; restore it, or name another run") from None
@@ -156,8 +160,15 @@ class Results:
 
     def of_matrix(self, file: Path, *kinds: str) -> Iterator[RunFolder]:
         """The newest first, in a store that may hold the runs of other matrices."""
-        for folder in reversed(self.oldest_first()):
-            header = folder.read_header()
+        folders = self.oldest_first()[::-1]
+        newest = folders and folders[0].path.name
+        for folder in folders:
+            try:
+                header = folder.read_header()
+            except UsageError:
+                if folder.path.name == newest:  # going on with an older one would surprise
+                    raise
+                continue
             if header.kind in kinds and Path(str(header.source)).name == file.name:
                 yield folder
 

@@ -152,6 +152,7 @@ def launcher_for(header: Header, plan: Plan, devices: list[Device], machine: Mac
 
     def open_sandbox(cell: Cell, device: Device) -> Sandbox:
         assert cell.environment
+        machine.cache.note_use(cell.environment)
         return machine.runtimes[cell.environment.runtime].open(cell.environment, device, plan.data)
 
     return Launcher(

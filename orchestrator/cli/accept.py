@@ -1,0 +1,18 @@
+from . import options as o
+
+
+def accept(
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    only: o.Only = None,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Make the latest nightly's environments the new normal."""
+    from ..report.listing import Listing
+    from ..workflows import nightly
+    from ..workflows.planning import Selection
+    from .console import print_listing
+
+    cells = nightly.accept(Selection(file, results, only or ()))
+    lead = [f"Accepted {cell}" for cell in cells] or ["Nothing has changed since it was accepted."]
+    print_listing(Listing(lead, [], [], [], lambda: {"accepted": cells}), output)

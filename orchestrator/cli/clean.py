@@ -1,0 +1,54 @@
+import time
+from typing import Annotated
+
+from typer import Option
+
+from . import options as o
+
+_DEFAULT_AGE = "30d"
+
+
+def clean(
+    older_than: Annotated[
+        str | None, Option(metavar="AGE", help=f"Unused for this long.  [default: {_DEFAULT_AGE}]")
+    ] = None,
+    max_size: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Remove the oldest until the rest fit, such as 50G."),
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="All that a nightly doesn't need.")] = False,
+    runs_older_than: Annotated[
+        str | None, Option(metavar="AGE", help="Also delete stored runs of this age.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list.")] = False,
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Free the disk of old environments."""
+    from ..model.text import counted
+    from ..report.listing import Listing
+    from ..spec.units import parse_duration, parse_size
+    from ..store.runs import Results
+    from ..workflows import cleaning
+    from .console import Lines, print_listing
+
+    age = o.converted(
+        "--older-than", older_than or (None if max_size else _DEFAULT_AGE), parse_duration
+    )
+    run_age = o.converted("--runs-older-than", runs_older_than, parse_duration)
+    runs = (Results(results or file.parent / "results"), run_age) if run_age else None
+    size = o.converted("--max-size", max_size, parse_size)
+    items = cleaning.clean(0 if everything else age, size, runs, dry_run, Lines())
+    total = sum(item.bytes for item in items)
+    lead = f"{'Would remove' if dry_run else 'Removed'} {counted(len(items), 'item')}, {total / 1e9:.1f} GB."
+    rows = [
+        [i.kind, f"{i.bytes / 1e9:.1f} GB", f"{(time.time() - i.used) / 86400:.0f} days", i.name]
+        for i in items
+    ]
+    notes = ["Shared downloads stay until `uv cache clean` or `docker builder prune`."] * bool(
+        items
+    )
+    records = [{"kind": item.kind, "name": item.name, "bytes": item.bytes} for item in items]
+    data = {"dry_run": dry_run, "removed": records}
+    print_listing(Listing([lead], ["", "size", "unused", ""], rows, notes, lambda: data), output)

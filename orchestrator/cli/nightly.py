@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from . import options as o
+
+
+def nightly(
+    webhook: Annotated[
+        str | None, Option(envvar="MATRIX_WEBHOOK", metavar="URL", help="Where alerts go.")
+    ] = None,
+    bisect: Annotated[
+        str | None, Option(metavar="TIME", help="Bisect a new regression for up to this long.")
+    ] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    file: o.File = o.DEFAULT_FILE,
+    results: o.ResultsFolder = None,
+    only: o.Only = None,
+    benchmark: o.Benchmark = None,
+    device: o.DeviceName = None,
+    runtime: o.Runtime = None,
+    rounds: o.Rounds = None,
+    max_rounds: o.MaxRounds = None,
+    budget: o.Budget = None,
+    threshold: o.Threshold = None,
+    resume: o.Resume = False,
+    jobs: o.Jobs = 2,
+    pull: o.Pull = False,
+    strict: o.Strict = False,
+    output: o.OutputFormat = o.Format.text,
+) -> None:
+    """Compare each cell with its last accepted self, and alert on a change."""
+    from ..build.builder import BuildOptions
+    from ..report import junit as junit_format
+    from ..report import markdown
+    from ..spec.units import parse_duration, parse_percentage
+    from ..store.files import write_whole
+    from ..workflows.measuring import Wishes
+    from ..workflows.nightly import Orders, run_nightly
+    from ..workflows.planning import Selection
+    from .console import print_report_and_exit, progress_on_stderr
+
+    orders = Orders(
+        Selection(file, results, only or (), benchmark or (), device, runtime and runtime.value),
+        Wishes(
+            rounds,
+            max_rounds,
+            o.converted("--budget", budget, parse_duration),
+            o.converted("--threshold", threshold, parse_percentage),
+        ),
+        BuildOptions(jobs, pull),
+        resume,
+        webhook,
+        o.converted("--bisect", bisect, parse_duration),
+    )
+    with progress_on_stderr() as progress:
+        report = run_nightly(orders, progress)
+    if junit:
+        write_whole(junit, junit_format.render(report).encode())
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(summary).open("a", encoding="utf-8") as steps:
+            steps.write(markdown.render(report))
+    print_report_and_exit(report, output, True, strict)

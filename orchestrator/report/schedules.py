@@ -1,0 +1,88 @@
+"""Files that make a timer, cron or GitHub Actions run the nightly."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import yaml
+
+NAME = "torch-matrix-nightly"
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Sequence[str]
+    arguments: Sequence[str]
+    variables: Mapping[str, str]
+    hour: int
+    minute: int
+
+
+def _unit_word(word: str) -> str:
+    escaped = re.sub(r'(["\\])', r"\\\1", word).replace("\n", "\\n").replace("%", "%%")
+    return escaped if re.fullmatch(r"[\w./=:,@+-]+", word) else f'"{escaped}"'
+
+
+def systemd(job: Job) -> dict[str, str]:
+    words = (_unit_word(word).replace("$", "$$") for word in (*job.program, *job.arguments))
+    variables = "".join(f"Environment={_unit_word(f'{n}={v}')}\n" for n, v in job.variables.items())
+    service = f"""\
+[Unit]
+Description=torch-matrix nightly
+
+[Service]
+Type=oneshot
+{variables}# Put MATRIX_WEBHOOK=... in this file.
+EnvironmentFile=-%h/.config/torch-matrix/nightly.env
+ExecStart={" ".join(words)}
+# A regression is a result, not a fault of the service.
+SuccessExitStatus=1
+"""
+    timer = f"""\
+[Unit]
+Description=torch-matrix nightly
+
+[Timer]
+OnCalendar=*-*-* {job.hour:02}:{job.minute:02}:00
+Persistent=true
+
+[Install]
+WantedBy=timers.target
+"""
+    return {f"{NAME}.service": service, f"{NAME}.timer": timer}
+
+
+def cron(job: Job) -> dict[str, str]:
+    assignments = [f"{name}={value}" for name, value in job.variables.items()]
+    command = shlex.join(["env", *assignments, *job.program, *job.arguments]).replace("%", "\\%")
+    return {f"{NAME}.cron": f"{job.minute} {job.hour} * * * {command}\n"}
+
+
+def github(job: Job) -> dict[str, str]:
+    results = '"$HOME/torch-matrix/$GITHUB_REPOSITORY"'  # outside the checkout, which is wiped
+    steps = [
+        {"uses": "actions/checkout@v5"},
+        {
+            "run": f"{shlex.join(['matrix', *job.arguments])} --results {results} --junit nightly.xml",
+            "env": {"MATRIX_WEBHOOK": "${{ secrets.MATRIX_WEBHOOK }}"},
+        },
+        {
+            "if": "always()",
+            "uses": "actions/upload-artifact@v4",
+            "with": {"name": "nightly", "path": "nightly.xml"},
+        },
+    ]
+    workflow = {
+        "name": NAME,
+        "on": {"schedule": [{"cron": f"{job.minute} {job.hour} * * *"}], "workflow_dispatch": {}},
+        "concurrency": NAME,
+        "permissions": {"contents": "read"},
+        "jobs": {
+            "nightly": {"runs-on": ["self-hosted", "linux"], "timeout-minutes": 720, "steps": steps}
+        },
+    }
+    note = (
+        "# Add your GPU runner's label to runs-on. It needs `matrix` installed. The time is UTC.\n"
+    )
+    return {f"{NAME}.yml": note + yaml.safe_dump(workflow, sort_keys=False, width=1000)}

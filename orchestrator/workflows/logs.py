@@ -1,0 +1,22 @@
+"""The ends of the logs of what failed, for a report that is read elsewhere."""
+
+import contextlib
+from dataclasses import replace
+
+from ..report.model import Report
+
+_LINES = 40
+_MOST_LOGS = 50
+
+
+def with_log_ends(report: Report) -> Report:
+    parts = (part for cell in report.cells for part in (cell, *cell.benchmarks.values()))
+    ends = {}
+    for log in list(dict.fromkeys(part.log for part in parts if part.log))[:_MOST_LOGS]:
+        path = report.folder / log
+        # A run may come from someone else, so it can't name just any file.
+        if path.suffix == ".log" and path.parent.name == "logs":
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - 20_000))
+                ends[log] = "\n".join(file.read().decode(errors="replace").splitlines()[-_LINES:])
+    return replace(report, log_ends=ends)
