@@ -9,6 +9,7 @@ from statistics import median
 from ..model.findings import CONFIDENCE, ERROR_RATE, Analysis, Comparison, Finding, OutputChange
 from ..model.run import METRICS, Run
 from .design import Design, Move
+from .hosts import AcrossHosts
 from .judge import Judge, Standard
 from .levels import OutlierRate, estimate_levels, limit_borrowing
 from .nights import in_resolved_terms
@@ -95,6 +96,14 @@ class _Analyser:
             if all(errors) and errors[0] and outputs[0][0]:
                 yield OutputChange(name, old, new, errors[0], outputs[0][0].dtype)
 
+    def judge_hosts(self) -> None:
+        across = AcrossHosts(self._run, self.findings)
+        self.comparisons += across.comparisons
+        self.findings += [
+            replace(f, moved_with=self.observed.moved_with(f.ends, f.old, f.benchmark))
+            for f in across.findings
+        ]
+
     def judge_metric(self, chosen: list[Series], every: list[Series]) -> None:
         all_levels = limit_borrowing([estimate_levels(series.logs) for series in chosen])
         outliers, check = OutlierRate(all_levels), self._run.header.options.check
@@ -137,6 +146,8 @@ def analyse(run: Run, only_checked: bool = False) -> Analysis:
     for metric in check if only_checked else METRICS:
         if chosen := [series for series in every if series.metric == metric]:
             analyser.judge_metric(chosen, every)
+    if run.header.kind != "nightly":
+        analyser.judge_hosts()
     findings = sorted(
         analyser.findings,
         key=lambda f: (f.metric not in check, f.kind != "slower", -abs(math.log(f.ratio))),

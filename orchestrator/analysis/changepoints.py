@@ -41,9 +41,9 @@ def _without_spikes(values: Floats, noise: float) -> Floats:
         spikes[end] &= np.ptp(values[end]) > _SPIKE * noise
     cleaned = np.where(spikes, typical, values)
     # A spike beside an end drags the median there, so the ends are checked once more.
-    for end, inner in ((0, 1), (-1, -2)):
-        if abs(cleaned[end] - cleaned[inner]) > _SPIKE * noise * math.sqrt(2):
-            cleaned[end] = cleaned[inner]
+    for outer, inner in ((0, 1), (-1, -2)):
+        if abs(cleaned[outer] - cleaned[inner]) > _SPIKE * noise * math.sqrt(2):
+            cleaned[outer] = cleaned[inner]
     return cleaned
 
 

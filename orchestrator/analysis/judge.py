@@ -18,8 +18,8 @@ MIN_ROUNDS = 3
 _CLEARING = 0.05
 _CONFIRMING = 0.01
 # Below these, a change in a cold metric is of no use to anyone, whatever its ratio.
-_LEAST_DIFFERENCE = {"time": 0.0, "first_call": 1e-3, "startup": 0.02, "memory": 1 << 20}
-_MOST_ROUNDS_ADVISED = 1000
+LEAST_DIFFERENCE = {"time": 0.0, "first_call": 1e-3, "startup": 0.02, "memory": 1 << 20}
+_MOST_ROUNDS_ADVISED = 100
 _LUCK = 0.8  # the noise may be this much lower than it has looked so far
 
 
@@ -104,7 +104,7 @@ class Judge:
         usable = self._shared_rounds(move.old, move.new) >= MIN_ROUNDS
         usable &= ~(self._profiled[move.old] | self._profiled[move.new])
         costs = np.exp(fitted[move.new]) - np.exp(fitted[move.old])
-        sure = usable & large & (np.abs(costs) >= _LEAST_DIFFERENCE[self._series.metric])
+        sure = usable & large & (np.abs(costs) >= LEAST_DIFFERENCE[self._series.metric])
         for i in np.flatnonzero(sure):
             sure[i] = abs(differences[i]) > self._margin(move.old[i], move.new[i])
         lucky = self._model.columns[:, np.flatnonzero(self._could_be_luck)]

@@ -8,7 +8,7 @@ from scipy import special
 
 from .series import Bools, Floats, Ints
 
-_LEAST_VARIANCE = 0.0005**2  # no timing repeats better than this
+LEAST_VARIANCE = 0.0005**2  # no timing repeats better than this
 _NOMINATE = 2.5  # robust deviations
 _GROSS = 4.0
 _CONFIRM = 0.999
@@ -66,7 +66,7 @@ def _median_polish(logs: Floats) -> tuple[Floats, float]:
     crossed = np.abs(np.diff(np.diff(logs, axis=0), axis=1))
     crossed = crossed[np.isfinite(crossed)]
     spread = float(np.quantile(crossed, 0.35)) / (2 * 0.4538) if crossed.size else 0.0
-    return residuals, max(spread, _LEAST_VARIANCE**0.5)
+    return residuals, max(spread, LEAST_VARIANCE**0.5)
 
 
 def _two_way(logs: Floats, kept: Bools, trust: Floats) -> tuple[Floats, Floats]:
@@ -100,9 +100,9 @@ def _fit(logs: Floats, kept: Bools, observed: Bools) -> _Fit:
         # Choosing what to set aside flatters the rest, so each costs one more degree.
         degrees = np.maximum(2 * count - observed.sum(axis=1) - 1, 0) * freedom
         squares = (np.where(kept, residuals, 0.0) ** 2).sum(axis=1)
-        own = np.maximum(squares / np.maximum(degrees, 1e-9), _LEAST_VARIANCE)
+        own = np.maximum(squares / np.maximum(degrees, 1e-9), LEAST_VARIANCE)
         known = degrees > 0
-        typical = _lower_median(own[known]) if known.any() else _LEAST_VARIANCE
+        typical = _lower_median(own[known]) if known.any() else LEAST_VARIANCE
         trust = 1 / np.maximum(own, typical)
     return _Fit(level, own, typical, degrees)
 
@@ -178,7 +178,7 @@ def limit_borrowing(every: Sequence[Levels]) -> list[Levels]:
     """Cells borrow only as far as variances are alike across the run (as in empirical Bayes)."""
     beyond_chance, cells = 0.0, 0
     for levels in every:
-        known = (levels.degrees >= 1) & (levels.own_variance > _LEAST_VARIANCE)
+        known = (levels.degrees >= 1) & (levels.own_variance > LEAST_VARIANCE)
         if known.sum() > 2:
             half = levels.degrees[known] / 2
             logs = np.log(levels.own_variance[known]) - special.digamma(half) + np.log(half)

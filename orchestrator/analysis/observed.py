@@ -19,6 +19,7 @@ _VERSIONS = (
     "system",
     "gpu",
     "driver",
+    "cpu",
 )
 _TOLD_BY_FINGERPRINT = ("torch", "install", "cuda", "cudnn", "build", "pip", "source", "set")
 # Facts that only repeat an axis, and so haven't moved "with" it.

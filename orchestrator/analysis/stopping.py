@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from ..model.benchmark import benchmark_names
 from ..model.findings import Advice
+from ..model.hosts import LOCAL
 from ..model.run import FIRST_LOOK, Run
 from .analyse import analyse
 
@@ -12,7 +13,7 @@ _FIRST_GIVING_UP = 6  # rounds; with fewer, the noise itself is too poorly known
 
 
 def _short_of(
-    rounds: int, run: Run, given_up: Collection[tuple[str, str | None]]
+    rounds: int, run: Run, given_up: Collection[tuple[str, str | None]], host: str
 ) -> frozenset[str]:
     """Benchmarks that a cell missed rounds of, as when a resumed run mends a failure."""
     processes = run.counted_processes()
@@ -26,7 +27,10 @@ def _short_of(
     cells = [
         c.id
         for c in run.header.cells
-        if c.environment and c.id not in skipped_cells and (c.id, None) not in given_up
+        if c.is_ready
+        and c.host == host
+        and c.id not in skipped_cells
+        and (c.id, None) not in given_up
     ]
     return frozenset(
         name
@@ -38,14 +42,16 @@ def _short_of(
     )
 
 
-def advise(run: Run, given_up: Collection[tuple[str, str | None]] = ()) -> Advice:
+def advise(
+    run: Run, given_up: Collection[tuple[str, str | None]] = (), host: str = LOCAL
+) -> Advice:
     """`given_up` holds the (cell, benchmark) pairs that won't be tried again; None is all."""
-    options, done = run.header.options, run.finished_rounds
+    options, done = run.header.options, run.rounds_on(host)
     names = benchmark_names(run.header.tasks)
     least = options.rounds or min(FIRST_LOOK, options.max_rounds)
     if done < least:
         return Advice(frozenset(names))
-    if behind := _short_of(least, run, given_up):
+    if behind := _short_of(least, run, given_up, host):
         return Advice(behind)
     if options.rounds:
         return Advice(frozenset(), "rounds")
@@ -58,6 +64,9 @@ def advise(run: Run, given_up: Collection[tuple[str, str | None]] = ()) -> Advic
     worth_more = [
         c for c in unclear if c.hopeful or (c.why == "noise" and c.rounds < _FIRST_GIVING_UP)
     ]
+    # Another host's own comparisons gain nothing from rounds here.
+    hosts = {cell.id: cell.host for cell in run.header.cells}
+    worth_more = [c for c in worth_more if c.pairs > 1 or host in map(hosts.get, c.ends)]
     # Any benchmark will do to see a process start.
     wanted = frozenset(names[0] if c.metric == "startup" else c.benchmark for c in worth_more)
     return Advice(wanted, "futile")

@@ -23,6 +23,7 @@ from . import (
     import_,
     init,
     isolate,
+    merge,
     nightly,
     plan,
     report,
@@ -42,6 +43,7 @@ app.command("bench", help="Measure the cells that are built, and report.")(
 app.command("run", help="Build, measure and report.")(bench.command(builds=True))
 app.command()(report.report)
 app.command("import")(import_.import_)
+app.command()(merge.merge)
 app.command()(isolate.isolate)
 app.command()(bisect.bisect)
 app.command()(explain.explain)

@@ -41,7 +41,8 @@ def clean(
     size = o.converted("--max-size", max_size, parse_size)
     items = cleaning.clean(0 if everything else age, size, runs, dry_run, Lines())
     total = sum(item.bytes for item in items)
-    lead = f"{'Would remove' if dry_run else 'Removed'} {counted(len(items), 'item')}, {total / 1e9:.1f} GB."
+    verb = "Would remove" if dry_run else "Removed"
+    lead = f"{verb} {counted(len(items), 'item')}, {total / 1e9:.1f} GB."
     rows = [
         [i.kind, f"{i.bytes / 1e9:.1f} GB", f"{(time.time() - i.used) / 86400:.0f} days", i.name]
         for i in items

@@ -12,7 +12,7 @@ from . import options as o
 
 _KEPT_VARIABLES = ("PATH", "DOCKER_HOST", "MATRIX_CACHE_DIR", "CUDA_VISIBLE_DEVICES")
 _NEXT = {
-    "systemd": "In ~/.config/systemd/user: systemctl --user enable --now torch-matrix-nightly.timer",
+    "systemd": "Put both in ~/.config/systemd/user, and enable the timer with systemctl --user.",
     "cron": "Add the line with `crontab -e`.",
     "github": "Commit it in .github/workflows.",
 }

@@ -5,8 +5,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from ..model.benchmark import Task
 from ..model.cell import Cell
@@ -28,7 +29,7 @@ class Launcher:
 
 class Lane:
     def __init__(self, device: Device, schedule: Schedule, launcher: Launcher) -> None:
-        self._device, self._schedule, self._launcher = device, schedule, launcher
+        self._device, self.schedule, self._launcher = device, schedule, launcher
         self._pool = ThreadPoolExecutor(2 * launcher.waiting + 2)
         self._drafts: deque[Round] = deque()
         self._starting: dict[tuple[str, str], Future[Worker]] = {}
@@ -55,8 +56,8 @@ class Lane:
 
     def _upcoming(self, current: Round, position: int) -> Iterator[tuple[Round, Cell]]:
         yield from ((current, cell) for cell in current.order[position:])
-        if self._schedule.has_room():
-            if not self._drafts and (draft := self._schedule.draft_round()):
+        if self.schedule.has_room():
+            if not self._drafts and (draft := self.schedule.draft_round()):
                 self._drafts.append(draft)
             yield from ((draft, cell) for draft in self._drafts for cell in draft.order)
 
@@ -73,7 +74,7 @@ class Lane:
 
         def on_signal(signal: str) -> None:
             waiting = "waiting for another matrix command"
-            self._schedule.show(
+            self.schedule.show(
                 cell, signal.removeprefix("timing ") if signal != "waiting" else waiting
             )
 
@@ -86,10 +87,12 @@ class Lane:
             outcome = worker.outcome()
         except MatrixError as error:
             if not self._closed:
-                self._schedule.record(replace(blank, status="failed", reason=str(error)), None, "")
+                self.schedule.ledger.record(
+                    replace(blank, status="failed", reason=str(error)), None, ""
+                )
             return
         process = replace(filled(blank, cell, tasks, outcome.result), seconds=seconds)
-        self._schedule.record(process, outcome.result["fingerprint"], outcome.log)
+        self.schedule.ledger.record(process, outcome.result["fingerprint"], outcome.log)
 
     def _dismiss(self, started: Future[Worker]) -> None:
         with contextlib.suppress(MatrixError):
@@ -97,11 +100,11 @@ class Lane:
 
     def _run_round(self, current: Round, wanted: Sequence[Task]) -> bool:
         for position, cell in enumerate(current.order):
-            if not self._schedule.may_go_on():
+            if not self.schedule.may_go_on():
                 return False
             self._start_ahead(current, position)
             started = self._starting.pop((current.id, cell.id))
-            if tasks := self._schedule.tasks_for(cell, wanted):
+            if tasks := self.schedule.tasks_for(cell, wanted):
                 self._time(started, cell, current.id, tasks)
             dismissed = self._pool.submit(self._dismiss, started)
             if not self._launcher.waiting:  # no core is spare for it to linger on
@@ -110,12 +113,12 @@ class Lane:
 
     def run(self) -> None:
         try:
-            while wanted := self._schedule.begin_round():
-                current = self._drafts.popleft() if self._drafts else self._schedule.draft_round()
+            while wanted := self.schedule.begin_round():
+                current = self._drafts.popleft() if self._drafts else self.schedule.draft_round()
                 began = time.monotonic()
                 if not current or not self._run_round(current, wanted):
                     break
-                self._schedule.end_round(current.id, time.monotonic() - began, wanted)
+                self.schedule.end_round(current.id, time.monotonic() - began, wanted)
         finally:
             self.close()
             self._pool.shutdown()
@@ -131,14 +134,22 @@ class Lane:
             thread.join()
 
 
-def run_lanes(devices: Sequence[Device], schedule: Schedule, launcher: Launcher) -> None:
-    lanes = [Lane(device, schedule, launcher) for device in devices]
-    with ThreadPoolExecutor(len(lanes)) as pool:
+class Runner(Protocol):
+    schedule: Schedule
+
+    def run(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def run_lanes(lanes: Sequence[Runner]) -> None:
+    with ThreadPoolExecutor(max(len(lanes), 1)) as pool:
         try:
-            for future in [pool.submit(lane.run) for lane in lanes]:
+            for future in as_completed([pool.submit(lane.run) for lane in lanes]):
                 future.result()
         except BaseException:
-            schedule.stop("interrupted")
+            for lane in lanes:
+                lane.schedule.stop("interrupted")
             for lane in lanes:
                 lane.close()
             raise

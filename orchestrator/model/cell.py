@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from .axes import BUNDLED, DEFAULT
+from .hosts import LOCAL
 from .text import digest, redact
 
 Status = Literal["planned", "ok", "skipped", "failed"]
@@ -53,6 +54,14 @@ class Cell:
     notes: tuple[str, ...] = ()
     request: Request | None = None  # None for timings that were taken elsewhere
     environment: Environment | None = None
+
+    @property
+    def host(self) -> str:
+        return self.axes.get("host") or LOCAL
+
+    @property
+    def is_ready(self) -> bool:
+        return self.status == "planned" and self.environment is not None
 
     @cached_property
     def id(self) -> str:

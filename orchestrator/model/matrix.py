@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .errors import UsageError
+from .hosts import Host
 
 Place = tuple[str | int, ...]
 
@@ -68,6 +69,9 @@ class Matrix:
     sources: Mapping[str, str]  # package name -> repository
     mirrors: Mirrors
     entries: tuple[Entry, ...]
+    hosts: Mapping[str, Host]
+    build_on: str | None
+    registry: str | None
 
     def mentions(self) -> list[tuple[Place, str, str]]:
         """Every place that gives an axis a value: (place, axis, value)."""

@@ -7,6 +7,7 @@ from typing import Any
 from .answer import Answer
 from .benchmark import Task
 from .cell import Cell, Status
+from .hosts import LOCAL
 
 Fingerprint = Mapping[str, Any]
 
@@ -48,6 +49,7 @@ class Header:
     cells: tuple[Cell, ...]
     tasks: tuple[Task, ...]
     source: str | None = None  # the matrix or the imported table
+    machine: str | None = None  # the name of the one that the command ran on
     question: dict[str, str] = field(default_factory=dict)  # what a search was asked
 
 
@@ -104,6 +106,7 @@ class RoundEnd:
     seconds: float
     discarded: bool = False  # spoiled, and repeated
     probe: str | None = None  # the measurement of a search that it is part of
+    host: str = LOCAL
 
 
 @dataclass(frozen=True)
@@ -122,9 +125,12 @@ class Run:
     damage: tuple[str, ...] = ()  # what could not be read back
     answer: Answer | None = None  # of a search that ended
 
+    def rounds_on(self, host: str) -> int:
+        return sum(end.host == host and not end.discarded for end in self.rounds)
+
     @property
     def finished_rounds(self) -> int:
-        return sum(not end.discarded for end in self.rounds)
+        return max(map(self.rounds_on, {end.host for end in self.rounds}), default=0)
 
     def counted_processes(self) -> list[Process]:
         discarded = {end.round for end in self.rounds if end.discarded}

@@ -11,6 +11,7 @@ from ..model.axes import describe
 from ..model.benchmark import SECONDS_IN
 from ..model.run import SEARCHES
 from ..model.text import listed, redact
+from .cells import CellSummary, Measured
 from .model import Report
 from .notes import varying_axes
 from .text import printable
@@ -91,7 +92,10 @@ def _failures(report: Report) -> Iterator[tuple[str, str, str]]:
     varying, seen = varying_axes(report.cells), set()
     for summary in report.cells:
         where = describe(summary.cell.axes, varying) or "the cell"
-        parts = [(where, summary), *((f"{n} in {where}", m) for n, m in summary.benchmarks.items())]
+        parts: list[tuple[str, CellSummary | Measured]] = [
+            (where, summary),
+            *((f"{n} in {where}", m) for n, m in summary.benchmarks.items()),
+        ]
         for name, part in parts:
             if part.status == "failed" and (part.reason, part.log) not in seen:
                 seen.add((part.reason, part.log))

@@ -55,4 +55,4 @@ def render(report: Report, width: int | None = None) -> str:
     for count, element in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(count, str(len(suite.findall(f"*/{element}"))))
     ElementTree.indent(suites)
-    return ElementTree.tostring(suites, encoding="us-ascii", xml_declaration=True).decode() + "\n"
+    return ElementTree.tostring(suites, encoding="unicode") + "\n"

@@ -61,10 +61,11 @@ def cron(job: Job) -> dict[str, str]:
 
 def github(job: Job) -> dict[str, str]:
     results = '"$HOME/torch-matrix/$GITHUB_REPOSITORY"'  # outside the checkout, which is wiped
+    command = shlex.join(["matrix", *job.arguments])
     steps = [
         {"uses": "actions/checkout@v5"},
         {
-            "run": f"{shlex.join(['matrix', *job.arguments])} --results {results} --junit nightly.xml",
+            "run": f"{command} --results {results} --junit nightly.xml",
             "env": {"MATRIX_WEBHOOK": "${{ secrets.MATRIX_WEBHOOK }}"},
         },
         {

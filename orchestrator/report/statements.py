@@ -28,6 +28,7 @@ _MOVED_FIRST = (
     "system",
     "gpu",
     "driver",
+    "cpu",
 )
 _MOVED_NEXT = (
     "build.compiler",

@@ -13,6 +13,8 @@ from ..model.errors import MatrixError
 from ..model.faults import fault, telling_lines
 from ..model.text import redact
 
+# When our end of its input closes, even by kill -9, its whole group is ended.
+_TIED_TO_US = 'exec 3<&0; { cat <&3; kill -KILL 0; } >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 _running: set[int] = set()
 _stopping = threading.Event()
 
@@ -25,9 +27,9 @@ def run_logged(command: Sequence[str | Path], variables: Mapping[str, str], log:
     with (
         log.open("a", encoding="utf-8", buffering=1) as file,
         subprocess.Popen(
-            command,
+            ["sh", "-c", _TIED_TO_US, "sh", *command],
             env=variables,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -39,6 +41,7 @@ def run_logged(command: Sequence[str | Path], variables: Mapping[str, str], log:
         for line in map(redact, process.stdout or ()):
             file.write(line)
             tail.append(line)
+        process.wait()
         _running.discard(process.pid)
     if process.returncode:
         raise fault(

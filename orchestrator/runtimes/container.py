@@ -1,4 +1,4 @@
-"""One worker in one container: no network, and no folder of the caller's but `data`."""
+"""One worker in one container: no network, and no folder of its host but `data` and the locks."""
 
 import contextlib
 import io
@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +16,26 @@ from docker.types import LogConfig, Mount
 from docker.utils.socket import frames_iter
 
 from ..model.cell import Environment
-from ..model.device import Device
+from ..model.device import Gpu
 from ..model.errors import MatrixError
 from . import host
-from .engine import device_requests, engine_errors, offers_cdi_gpus
+from .engine import Engine, engine_errors
+from .gpu_access import gpu_settings
+from .leftovers import owner
 from .protocol import WORKER_PACKAGE
 
 # Under /tmp, so that an image's own user can write there.
 _ROOT = "/tmp/matrix"
+OWNER_LABEL = "torch-matrix.owner"
 _NO_GPU_SUPPORT = ("could not select device driver", "failed to discover GPU vendor")
+
+
+def _notice_a_lost_host(connection: socket.socket) -> None:
+    """A benchmark may be silent for an hour, so only the network can tell."""
+    if connection.family != socket.AF_UNIX:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT):
+            connection.setsockopt(socket.IPPROTO_TCP, option, 6)
 
 
 class ContainerSandbox:
@@ -32,24 +43,22 @@ class ContainerSandbox:
 
     def __init__(
         self,
-        client: docker.DockerClient,
-        info: Mapping[str, Any],
+        engine: Engine,
         environment: Environment,
-        device: Device,
+        gpus: Sequence[Gpu] | None,
+        way: str,
         data: Mapping[str, Path],
         role: str = "supervisor",
     ) -> None:
-        self._api: Any = client.api
+        """`gpus` is None for all of them. `way` is how the engine is asked for them."""
+        self._api = engine.api
         self._socket: Any = None
-        with contextlib.suppress(OSError):  # else the engine would make it, for root alone
-            host.lock_folder().mkdir(parents=True)
-            host.lock_folder().chmod(0o1777)
-        cdi = bool(device.gpus) and offers_cdi_gpus(info)
-        variables = {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in device.gpus)}
+        locks = host.shared_lock_folder() if engine.is_here else host.DEFAULT_LOCK_FOLDER
+        variables = {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus or ())}
         # The image's driver demand is its toolkit's; the plan has checked the wheel's.
         variables["NVIDIA_DISABLE_REQUIRE"] = "true"
-        if cdi or not device.gpus:  # CUDA images ask NVIDIA's runtime for every GPU
-            variables["NVIDIA_VISIBLE_DEVICES"] = "void"
+        if way != "hook" or (gpus is not None and not gpus):
+            variables["NVIDIA_VISIBLE_DEVICES"] = "void"  # CUDA images ask the hook for every GPU
         with engine_errors(f"create a container of {environment.name}"):
             self.id = self._api.create_container(
                 environment.name,
@@ -59,17 +68,18 @@ class ContainerSandbox:
                 stdin_open=True,
                 tty=role == "shell" and sys.stdin.isatty(),
                 use_config_proxy=False,
-                labels={"torch-matrix.owner": f"{socket.gethostname()}:{os.getpid()}"},
+                labels={OWNER_LABEL: owner()},
                 host_config=self._api.create_host_config(
                     network_mode="none",
-                    shm_size=info["MemTotal"] // 2,  # DataLoader workers outgrow the 64 MB default
-                    device_requests=device_requests(device, cdi),
-                    binds=[f"{host.lock_folder()}:{self.locks}"],
+                    # DataLoader workers outgrow the 64 MB default.
+                    shm_size=engine.info["MemTotal"] // 2,
+                    binds=[f"{locks}:{self.locks}"],
                     mounts=[
                         Mount(f"{_ROOT}/data/{name}", str(path), type="bind", read_only=True)
                         for name, path in data.items()
                     ],
                     log_config=LogConfig(type="none"),
+                    **gpu_settings(gpus, way),
                 ),
             )["Id"]
 
@@ -98,6 +108,7 @@ class ContainerSandbox:
             with engine_errors("start a container"):
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 self._socket = self._api.attach_socket(self.id, streams)
+                _notice_a_lost_host(getattr(self._socket, "_sock", self._socket))
                 self._api.start(self.id)
         except MatrixError as error:
             if any(sign in str(error) for sign in _NO_GPU_SUPPORT):

@@ -1,109 +1,98 @@
 """The Docker runtime: images built by BuildKit from dockerfiles/, and run through the SDK."""
 
 import contextlib
-import os
-import shlex
-import tempfile
+import io
+import re
+import shutil
+import tarfile
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import docker
 from docker.utils import parse_repository_tag
+from pydantic import TypeAdapter
 from uv import find_uv_bin
 
 from ..model.cell import Environment
-from ..model.device import Device
+from ..model.device import Device, Gpu
+from ..model.errors import MatrixError
 from ..model.faults import fault, retry_passing_faults
-from ..model.network import PYPI, Network
+from ..model.hosts import Host
 from ..model.recipe import Base, Recipe
 from ..store.files import link_or_copy
+from .build_network import carried_in, network_secret
 from .commands import run_logged, run_on_terminal
-from .container import ContainerSandbox
-from .engine import buildkit_client, connect, engine_errors
+from .container import OWNER_LABEL, ContainerSandbox
+from .engine import Engine, engine_errors
+from .gpu_access import offers_cdi_gpus
+from .leftovers import is_abandoned, owner, temporary_folder
 from .protocol import BuildJob
-from .worker import pack
+from .worker import pack, worker_archive
 
 REPOSITORY = "torch-matrix"
 _VENV_PYTHON = "/opt/matrix/venv/bin/python"
 
 
-def _local_path(place: str) -> Path | None:
-    if place.startswith("file:"):
-        return Path(unquote(urlsplit(place).path))
-    return None if "://" in place else Path(place)
-
-
-def _carried_in(network: Network, common: Path) -> Network:
-    """A build can't see this machine's folders, so local wheels travel in its context."""
-    links = []
-    for i, link in enumerate(network.find_links):
-        if folder := _local_path(link):
-            (common / f"wheels{i}").mkdir(exist_ok=True)
-            for file in [*folder.glob("*.whl"), *folder.glob("*.tar.gz")]:
-                link_or_copy(file, common / f"wheels{i}" / file.name)
-        links.append(f"/matrix/common/wheels{i}" if folder else link)
-    return replace(
-        network,
-        index=PYPI if _local_path(network.index) else network.index,
-        no_index=network.no_index or bool(_local_path(network.index)),
-        extra_indexes=tuple(url for url in network.extra_indexes if not _local_path(url)),
-        find_links=tuple(links),
-    )
-
-
-def network_secret(network: Network) -> str:
-    """The shell text that run.sh reads. It writes files only under $PRIVATE, which goes with it."""
-    variables = network.for_uv()
-    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-    for name, file in (("SSL_CERT_FILE", network.ca_bundle), ("NETRC", network.netrc)):
-        if file:
-            contents = shlex.quote(file.read_text(errors="replace"))
-            lines += [f'export {name}="$PRIVATE/{name}"', f'printf %s {contents} >"${name}"']
-    if network.ca_bundle:
-        lines.append('export GIT_SSL_CAINFO="$SSL_CERT_FILE" CURL_CA_BUNDLE="$SSL_CERT_FILE"')
-    # apt reads only the lower-case names.
-    lines += [
-        f'export {n.lower()}="${n}"'
-        for n in variables
-        if n.endswith("_PROXY") and n.lower() not in variables
-    ]
-    return "\n".join(lines) + "\n"
-
-
 class DockerRuntime:
-    def __init__(self) -> None:
-        self._client = connect()
+    def __init__(self, host: Host) -> None:
+        self.engine = Engine(host)
+        self._api = self.engine.api
         self._bases: dict[str, Base] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._clear_abandoned()
+
+    def _clear_abandoned(self) -> None:
+        with engine_errors("list its containers"):
+            for container in self._api.containers(all=True, filters={"label": OWNER_LABEL}):
+                if is_abandoned(container["Labels"][OWNER_LABEL]):
+                    with contextlib.suppress(docker.errors.APIError):  # another command was first
+                        self._api.remove_container(container["Id"], force=True, v=True)
 
     @cached_property
-    def info(self) -> Mapping[str, Any]:
-        with engine_errors("describe itself"):
-            info: Mapping[str, Any] = self._client.info()
-            return info
+    def _gpu_way(self) -> str:
+        if self.engine.is_podman:
+            return "podman"
+        return "cdi" if offers_cdi_gpus(self.engine.info, self.engine.is_here) else "hook"
+
+    def gpus(self, environment: Environment) -> list[Gpu]:
+        """As a container sees them. An older engine elsewhere doesn't say if it has CDI."""
+        for way in dict.fromkeys([self._gpu_way, "podman" if self.engine.is_podman else "cdi"]):
+            with contextlib.suppress(MatrixError):
+                box = ContainerSandbox(self.engine, environment, None, way, {}, "gpus")
+                with contextlib.closing(box):
+                    box.put(worker_archive("{}"))
+                    box.start()
+                    if found := re.search(rb"@matrix gpus (\[.+)", b"".join(box.output())):
+                        self._gpu_way = way
+                        return TypeAdapter(list[Gpu]).validate_json(found[1])
+        return []
+
+    def layers(self, environment: Environment) -> list[str] | None:
+        image = self._inspect(environment.name)
+        return list(image["RootFS"]["Layers"]) if image else None
+
+    def save(self, environment: Environment) -> Iterator[bytes]:
+        with engine_errors(f"export {environment.name}"):
+            yield from self._api.get_image(environment.name)
 
     def _inspect(self, reference: str) -> Mapping[str, Any] | None:
         with engine_errors(f"look up {reference}"):
             try:
-                image: Mapping[str, Any] = self._client.api.inspect_image(reference)
+                image: Mapping[str, Any] = self._api.inspect_image(reference)
             except docker.errors.NotFound:
                 return None
             return image
 
     @retry_passing_faults
-    def _pull(self, reference: str) -> None:
+    def pull(self, reference: str) -> None:
         repository, tag = parse_repository_tag(reference)
         with engine_errors(f"pull {reference}"):
             # images.pull would drop these errors and hand back a stale image.
-            for event in self._client.api.pull(
-                repository, tag or "latest", stream=True, decode=True
-            ):
+            for event in self._api.pull(repository, tag or "latest", stream=True, decode=True):
                 if "error" in event:
                     raise fault(f"Docker could not pull {reference}: {event['error']}")
 
@@ -112,7 +101,7 @@ class DockerRuntime:
             if reference not in self._bases:
                 image = self._inspect(reference)
                 if image is None or (refresh and image["RepoDigests"]):
-                    self._pull(reference)
+                    self.pull(reference)
                     image = self._inspect(reference)
                 assert image
                 variables = dict(
@@ -132,7 +121,7 @@ class DockerRuntime:
 
     def environments(self) -> list[Environment]:
         with engine_errors("list its images"):
-            images = self._client.api.images(filters={"label": "torch-matrix.recipe"})
+            images = self._api.images(filters={"label": "torch-matrix.recipe"})
         # An image built on one of ours has our labels, but not our tag.
         return [
             Environment("docker", name, _VENV_PYTHON)
@@ -149,42 +138,64 @@ class DockerRuntime:
             engine_errors(f"remove {environment.name}"),
             contextlib.suppress(docker.errors.NotFound),
         ):
-            self._client.api.remove_image(environment.name)
+            self._api.remove_image(environment.name)
+
+    def _take_wheel(self, image: str, folder: Path) -> None:
+        """Podman's client can't write a build's files out, so they go by way of an image."""
+        with engine_errors("copy the wheel out"):
+            container = self._api.create_container(image, ["none"], labels={OWNER_LABEL: owner()})
+            try:
+                chunks, _ = self._api.get_archive(container, "/")
+                folder.mkdir()
+                with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as tar:
+                    for member in (m for m in tar if m.name.endswith(".whl")):
+                        with tar.extractfile(member) or io.BytesIO() as file:
+                            (folder / Path(member.name).name).write_bytes(file.read())
+            finally:
+                self._api.remove_container(container, force=True)
+                self._api.remove_image(image)
 
     def build(self, job: BuildJob) -> None:
-        recipe, common = job.recipe, job.context / "common"
+        recipe, common, podman = job.recipe, job.context / "common", self.engine.is_podman
+        image = self.environment(recipe).name
         # The host's network, so that its proxy, VPN and name servers work as they do for pip.
-        command = [buildkit_client(), "build", "--progress=plain", "--network=host"]
+        command = [*self.engine.command(), "build", "--network=host"]
+        command += ["--layers", "--format=docker"] if podman else ["--progress=plain"]
         command += ["--target", recipe.target, "--build-arg", f"JOBS={job.compile_jobs}"]
-        if recipe.target == "wheel":
+        if recipe.target == "wheel" and not podman:
             command += ["--output", str(job.context / "wheel")]
         else:
-            command += ["--tag", self.environment(recipe).name]
+            command += ["--tag", image]
             command += [
                 f"--label=torch-matrix.{name}={value}" for name, value in job.labels.items()
             ]
         network = job.network
         if recipe.target != "as-is":
             link_or_copy(Path(find_uv_bin()), common / "uv")
-            network = _carried_in(network, common)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8") as secret:
-            secret.write(network_secret(network))
-            secret.flush()
-            command += ["--secret", f"id=network,src={secret.name}"]
+            network = carried_in(network, common)
+        secret = temporary_folder() / "network"
+        try:
+            secret.write_text(network_secret(network), encoding="utf-8")
+            command += ["--secret", f"id=network,src={secret}"]
             command += ["--build-arg", f"BASE={recipe.base.reference}"]
             command += ["--build-arg", f"LIBRARY_PATH_KEPT={recipe.library_path}"]
-            run_logged([*command, job.context], {**os.environ, "DOCKER_BUILDKIT": "1"}, job.log)
+            run_logged([*command, job.context], self.engine.variables, job.log)
+        finally:
+            shutil.rmtree(secret.parent)
+        if recipe.target == "wheel" and podman:
+            self._take_wheel(image, job.context / "wheel")
 
     def shell(
         self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
     ) -> int:
         files = {str(p.relative_to(root)): p for p in root.rglob("*") if p.is_file()}
-        box = ContainerSandbox(self._client, self.info, environment, device, data, "shell")
+        box = ContainerSandbox(self.engine, environment, device.gpus, self._gpu_way, data, "shell")
         with contextlib.closing(box):
             box.put(pack(files))
-            return run_on_terminal([buildkit_client(), "start", "-ai", box.id], os.environ)
+            command = [*self.engine.command(), "start", "-ai", box.id]
+            return run_on_terminal(command, self.engine.variables)
 
     def open(
         self, environment: Environment, device: Device, data: Mapping[str, Path]
     ) -> ContainerSandbox:
-        return ContainerSandbox(self._client, self.info, environment, device, data)
+        return ContainerSandbox(self.engine, environment, device.gpus, self._gpu_way, data)

@@ -1,37 +1,67 @@
-"""Reaching a Docker engine, finding a client that has BuildKit, and asking for GPUs."""
+"""Reaching a Docker or Podman engine: its API, and the command that builds on it."""
 
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import docker
 import requests
-from docker.types import DeviceRequest
+import urllib3
+from docker.context import ContextAPI
 
-from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.faults import fault
+from ..model.hosts import Host
+from .ssh import Tunnel
 
-_CDI_KIND = "nvidia.com/gpu"
 _LAST_WITH_BUILDKIT_INSIDE = 22
+_DOCKER_SOCKET = "/var/run/docker.sock"
+_CLIENT_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY")
+_UNANSWERED = (
+    docker.errors.DockerException,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+)
 
 
-def connect(timeout: int = 600) -> docker.DockerClient:
-    try:
-        probe = docker.from_env(timeout=5)
-        version = probe.api.api_version
-        probe.close()
-        return docker.from_env(version=version, timeout=timeout, max_pool_size=32)
-    except (docker.errors.DockerException, requests.RequestException) as error:
-        denied = "Permission denied" in str(error)
-        fix = "join the docker group" if denied else "start it, set DOCKER_HOST"
-        where = os.environ.get("DOCKER_HOST", "the default socket")
-        raise fault(f"no Docker engine answers at {where}; {fix}, or use runtime: venv") from None
+def _from_context(name: str | None) -> dict[str, str]:
+    context = ContextAPI.get_context(name)
+    if context is None:
+        raise MatrixError(f'Docker has no context "{name}"; `docker context ls` lists them')
+    certificates = Path(context.tls_path, "docker")
+    secured = {"DOCKER_CERT_PATH": str(certificates), "DOCKER_TLS_VERIFY": "1"}
+    return {"DOCKER_HOST": str(context.Host), **(secured if certificates.is_dir() else {})}
+
+
+def _this_machines() -> dict[str, str]:
+    if os.environ.get("DOCKER_HOST"):
+        return {name: os.environ[name] for name in _CLIENT_VARIABLES if name in os.environ}
+    chosen = os.environ.get("DOCKER_CONTEXT") or docker.context.config.get_current_context_name()
+    if chosen != "default":
+        return _from_context(chosen)
+    podman = [
+        f"{os.environ.get('XDG_RUNTIME_DIR', '/run')}/podman/podman.sock",
+        "/run/podman/podman.sock",
+    ]
+    socket = next(filter(os.path.exists, [_DOCKER_SOCKET, *podman]), _DOCKER_SOCKET)
+    return {"DOCKER_HOST": f"unix://{socket}"}
+
+
+def _address(host: Host) -> dict[str, str]:
+    """As the variables that Docker's own tools read."""
+    if host.docker is None:
+        return _this_machines()
+    if "/" not in host.docker:
+        return _from_context(host.docker)
+    url = host.docker if "://" in host.docker else f"unix://{host.docker}"
+    secured = {"DOCKER_CERT_PATH": host.tls, "DOCKER_TLS_VERIFY": "1"} if host.tls else {}
+    return {"DOCKER_HOST": url, **secured}
 
 
 @contextlib.contextmanager
@@ -40,9 +70,10 @@ def engine_errors(doing: str) -> Iterator[None]:
         yield
     except docker.errors.APIError as error:
         raise fault(f"Docker could not {doing}: {error.explanation or error}") from None
-    except (docker.errors.DockerException, requests.RequestException) as error:
+    except _UNANSWERED:
         raise MatrixError(
-            f"the Docker engine stopped answering, and could not {doing}: {error}"
+            f"the Docker engine stopped answering, and could not {doing}; "
+            "when it is back, --resume goes on"
         ) from None
 
 
@@ -54,7 +85,7 @@ def buildkit_client() -> str:
     ]
     for client in clients:
         printed = subprocess.run([client, "--version"], capture_output=True, text=True).stdout
-        major = re.search(r"version (\d+)", printed)
+        major = re.match(r"Docker version (\d+)", printed)
         if major and int(major[1]) <= _LAST_WITH_BUILDKIT_INSIDE:
             return str(client)
         if subprocess.run([client, "buildx", "version"], capture_output=True).returncode == 0:
@@ -63,23 +94,59 @@ def buildkit_client() -> str:
     raise MatrixError(f"building images needs {missing}; install it, or use runtime: venv")
 
 
-def offers_cdi_gpus(info: Mapping[str, Any]) -> bool:
-    if any(d.get("ID", "").startswith(_CDI_KIND) for d in info.get("DiscoveredDevices") or ()):
-        return True
-    # Engines before 28.2 only name the folders that they read.
-    for spec in (s for folder in info.get("CDISpecDirs") or () for s in Path(folder).glob("*")):
-        with contextlib.suppress(OSError):
-            if _CDI_KIND in spec.read_text(errors="replace"):
-                return True
-    return False
+class Engine:
+    def __init__(self, host: Host) -> None:
+        self._address = _address(host)
+        self.where = self._address["DOCKER_HOST"]
+        self.is_here = self.where.startswith("unix://")
+        tunnel = Tunnel(self.where) if self.where.startswith("ssh://") else None
+        self._address = {"DOCKER_HOST": tunnel.url} if tunnel else self._address
+        try:
+            with contextlib.closing(self._connect(timeout=20 if tunnel else 5)) as probe:
+                self._version: Mapping[str, Any] = probe.version()
+            self.api: Any = self._connect(timeout=600, version=probe.api_version)
+        except (*_UNANSWERED, OSError) as error:
+            denied = "Permission denied" in str(error)
+            fix = "join the docker group" if denied else "start it, set DOCKER_HOST"
+            fix = "check that it is up" if host.docker else f"{fix}, or use runtime: venv"
+            why = (
+                tunnel.complaint
+                if tunnel
+                else str(error) * ("SSL" in str(error) or "TLS" in str(error))
+            )
+            raise fault(
+                f"no Docker engine answers at {self.where}{f' ({why})' * bool(why)}; {fix}"
+            ) from None
 
+    def _connect(self, timeout: int, version: str | None = None) -> docker.APIClient:
+        settings = docker.utils.kwargs_from_env(environment=self._address)
+        client = docker.APIClient(
+            **settings, timeout=timeout, version=version or "1.41", max_pool_size=32
+        )
+        client.trust_env = False  # or a CA bundle for pip would replace the engine's own
+        if version is None:
+            client._version = client.version(api_version=False)["ApiVersion"]  # type: ignore[attr-defined]
+        return client
 
-def device_requests(device: Device, cdi: bool) -> list[DeviceRequest]:
-    """What `docker run` sends for --gpus device=UUID, or for --device nvidia.com/gpu=N."""
-    if not device.gpus:
-        return []
-    if cdi:
-        return [
-            DeviceRequest(driver="cdi", device_ids=[f"{_CDI_KIND}={g.index}" for g in device.gpus])
-        ]
-    return [DeviceRequest(device_ids=[gpu.uuid for gpu in device.gpus], capabilities=[["gpu"]])]
+    @cached_property
+    def info(self) -> Mapping[str, Any]:
+        with engine_errors("describe itself"):
+            info: Mapping[str, Any] = self.api.info()
+            return info
+
+    @property
+    def is_podman(self) -> bool:
+        return any("Podman" in part["Name"] for part in self._version.get("Components") or ())
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For `command`."""
+        kept = {name: value for name, value in os.environ.items() if name not in _CLIENT_VARIABLES}
+        return {**kept, **self._address, "DOCKER_BUILDKIT": "1"}
+
+    def command(self) -> list[str]:
+        if not self.is_podman:
+            return [buildkit_client()]
+        if not (podman := shutil.which("podman") or shutil.which("podman-remote")):
+            raise MatrixError("building on a Podman engine needs the podman command; install it")
+        return [podman, "--url", self._address["DOCKER_HOST"]]

@@ -12,11 +12,18 @@ from ..model.errors import MatrixError
 from ..model.progress import Progress
 
 WORKER_FOLDER = Path(__file__).parents[1] / "worker"
+DEFAULT_LOCK_FOLDER = "/tmp/torch-matrix-locks"  # TMPDIR differs between users and Slurm jobs
 
 
 def lock_folder() -> Path:
-    # Not TMPDIR, which differs between users and between Slurm jobs.
-    return Path(os.environ.get("MATRIX_LOCK_DIR", "/tmp/torch-matrix-locks")).absolute()
+    return Path(os.environ.get("MATRIX_LOCK_DIR", DEFAULT_LOCK_FOLDER)).absolute()
+
+
+def shared_lock_folder() -> Path:
+    with contextlib.suppress(OSError):  # else an engine would make it, for root alone
+        lock_folder().mkdir(parents=True)
+        lock_folder().chmod(0o1777)
+    return lock_folder()
 
 
 def _all_gpus() -> list[Gpu]:

@@ -3,7 +3,6 @@
 import contextlib
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,10 +10,6 @@ from ..model.errors import MatrixError
 from . import host
 from .protocol import WORKER_PACKAGE
 from .worker import unpack
-
-
-def sandbox_folder() -> Path:
-    return Path(tempfile.mkdtemp(prefix="matrix-"))
 
 
 def link_data(data: Mapping[str, Path], root: Path) -> None:

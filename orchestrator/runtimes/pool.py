@@ -2,48 +2,80 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..model.errors import MatrixError
+from ..model.hosts import LOCAL, Host
 from ..model.network import Network
 from .protocol import Runtime
 
+if TYPE_CHECKING:
+    from .docker import DockerRuntime
+
+_SIGNS_OF_AN_ENGINE = (
+    "/var/run/docker.sock",
+    "/run/podman",
+    "~/.docker/contexts",
+    "$XDG_RUNTIME_DIR/podman",
+)
+
 
 class Runtimes:
+    """By name, each gives the runtime that builds."""
+
     def __init__(self, cache: Path, network: Callable[[], Network]) -> None:
         self._cache, self._network = cache, network
-        self._made: dict[str, Runtime | MatrixError] = {}
-        self._lock = threading.Lock()
+        self._hosts: Mapping[str, Host] = {}
+        self._builders: Sequence[str] = (LOCAL,)
+        self._engines: dict[str, DockerRuntime | MatrixError] = {}
+        self._venv: Runtime | None = None
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    def _make(self, name: str) -> Runtime:
-        # Imported here: the Docker SDK alone takes a tenth of a second.
-        if name == "docker":
-            from .docker import DockerRuntime
+    def use(self, hosts: Mapping[str, Host], builders: Sequence[str]) -> None:
+        """Images are built on the first of `builders` that answers."""
+        self._hosts, self._builders = hosts, builders
 
-            return DockerRuntime()
-        from .venv import VenvRuntime
+    def engine_of(self, host: str) -> "DockerRuntime":
+        from .docker import DockerRuntime  # the SDK alone takes a tenth of a second to import
 
-        return VenvRuntime(self._cache, self._network())
-
-    def __getitem__(self, name: str) -> Runtime:
-        with self._lock:
-            if name not in self._made:
+        with self._locks[host]:
+            if host not in self._engines:
                 try:
-                    self._made[name] = self._make(name)
+                    self._engines[host] = DockerRuntime(self._hosts.get(host, Host()))
                 except MatrixError as error:
-                    self._made[name] = error
-            made = self._made[name]
+                    self._engines[host] = error
+            made = self._engines[host]
         if isinstance(made, MatrixError):
             raise made
         return made
 
+    def builder(self) -> "DockerRuntime":
+        errors = []
+        for host in self._builders:
+            try:
+                return self.engine_of(host)
+            except MatrixError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def __getitem__(self, name: str) -> Runtime:
+        if name == "docker":
+            return self.builder()
+        from .venv import VenvRuntime
+
+        with self._locks[""]:
+            self._venv = self._venv or VenvRuntime(self._cache, self._network())
+        return self._venv
+
     def engine_answers(self) -> bool:
-        signs = (Path("/var/run/docker.sock"), Path.home() / ".docker/contexts")
+        signs = (Path(os.path.expandvars(sign)).expanduser() for sign in _SIGNS_OF_AN_ENGINE)
         if "DOCKER_HOST" not in os.environ and not any(map(os.path.exists, signs)):
             return False
         try:
-            self["docker"]
+            self.engine_of(LOCAL)
         except MatrixError:
             return False
         return True

@@ -45,12 +45,8 @@ class Sandbox(Protocol):
         """End the worker and remove the folder. Safe to call twice, from any thread."""
 
 
-class Runtime(Protocol):
-    def base(self, reference: str, refresh: bool = False) -> Base:
-        """Fetch the image or the Python if need be, and identify it."""
-
-    def environment(self, recipe: Recipe) -> Environment:
-        """What the recipe is or will be called."""
+class Store(Protocol):
+    """Environments on a disk."""
 
     def has(self, environment: Environment) -> bool: ...
 
@@ -61,6 +57,14 @@ class Runtime(Protocol):
         """In bytes, with what it shares."""
 
     def remove(self, environment: Environment) -> None: ...
+
+
+class Runtime(Store, Protocol):
+    def base(self, reference: str, refresh: bool = False) -> Base:
+        """Fetch the image or the Python if need be, and identify it."""
+
+    def environment(self, recipe: Recipe) -> Environment:
+        """What the recipe is or will be called."""
 
     def build(self, job: BuildJob) -> None:
         """Make the environment, or leave the compiled wheel in the context's wheel/."""

@@ -21,7 +21,8 @@ from ..model.text import digest
 from ..spec.values import has_prefix
 from ..store.files import folder_size
 from .commands import run_logged, run_on_terminal
-from .local import LocalSandbox, link_data, sandbox_folder
+from .leftovers import temporary_folder
+from .local import LocalSandbox, link_data
 from .protocol import WORKER_PACKAGE, BuildJob
 
 _FINISHED = "matrix-labels.json"  # written last, so a venv without it is half built
@@ -169,6 +170,6 @@ class VenvRuntime:
     def open(
         self, environment: Environment, device: Device, data: Mapping[str, Path]
     ) -> LocalSandbox:
-        root = sandbox_folder()
+        root = temporary_folder()
         link_data(data, root)
         return LocalSandbox(root, [environment.python], _worker_variables(environment, device))

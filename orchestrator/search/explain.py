@@ -18,7 +18,7 @@ GOOD, SLOW = ("", "good"), ("", "slow")
 
 _LABEL = re.compile(r"env\.\w*(VERSION|_HOME|_ROOT|_URL|BUILD_NUMBER|ARCH_LIST|_PACKAGE\w*)$")
 _RELEVANCE = (
-    *("set.*", "env.*", "gpu", "driver", "cudnn", "cublas", "torch", "cuda"),
+    *("set.*", "env.*", "gpu", "driver", "cpu", "cudnn", "cublas", "torch", "cuda"),
     *("build.has_*", "build.cpu_capability", "build.onednn", "build.mkl", "build.compiler"),
     *("build.arch_list", "build.*FLAGS", "pip.triton", "python", "system", "nccl", "build.*", "*"),
 )

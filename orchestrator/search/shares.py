@@ -78,7 +78,8 @@ def break_down(
     causes = frozenset().union(*(effect.axes for effect in effects))
     involved = frozenset().union(*(effect.after for effect in effects))
     top = next(point for point in points if point >= involved)
-    whole = survey.between(gauge, points[0], bad).estimate
+    # Where the causes come to more than the whole change, the excess is noise.
+    whole = max((survey.between(gauge, points[0], end).estimate for end in (bad, top)), key=abs)
     # Shapley's rule: an axis's gain, averaged over the orders in which the axes can be switched.
     orders = list(_orders([point for point in points if point <= top], points[0]))
     shares: dict[Switched, float] = defaultdict(float)

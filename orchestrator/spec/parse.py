@@ -12,7 +12,8 @@ from ..model.errors import UsageError, suggest
 from ..model.matrix import Entry, Matrix, Mirrors, Origin, Place
 from . import values
 from .document import read_document
-from .schema import EntrySchema, MatrixSchema, MirrorsSchema, SourceSchema
+from .hosts import host_problem, parse_hosts
+from .schema import EntrySchema, HostSchema, MatrixSchema, MirrorsSchema, SlurmSchema, SourceSchema
 from .units import parse_duration, parse_percentage
 
 DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
@@ -20,6 +21,7 @@ _SCHEMAS: dict[Any, type[BaseModel]] = {
     "benchmarks": EntrySchema,
     "sources": SourceSchema,
     "mirrors": MirrorsSchema,
+    "hosts": HostSchema,
 }
 _EXPECTED = {
     "string_type": "a single value",
@@ -44,7 +46,8 @@ def _shape_error(failure: ValidationError, origin: Origin) -> UsageError:
     if error["type"] == "extra_forbidden":
         if len(place) == 1 and key != "runtime" and not values.axis_problem(key):
             return origin.error(place, f'"{key}" is an axis; indent it under "axes:"')
-        known = _SCHEMAS.get(place[0], MatrixSchema).model_fields
+        schema = SlurmSchema if place[2:-1] == ("slurm",) else _SCHEMAS.get(place[0], MatrixSchema)
+        known = schema.model_fields
         return origin.error(place, f'unknown key "{key}"; {suggest(key, known)}')
     if error["type"] == "missing":
         return origin.error(place, f'"{key}" is missing; add it')
@@ -126,6 +129,8 @@ def _check_axes(matrix: Matrix) -> None:
         if problem := values.axis_problem(axis):
             raise error(place[:2] if place[0] == "axes" else place, problem)
         if problem := values.value_problem(axis, value):
+            raise error(place, problem)
+        if axis == "host" and (problem := host_problem(value, matrix.hosts)):
             raise error(place, problem)
         if place[0] == "setups" and len(matrix.axes.get(axis, ())) > 1:
             raise error(place, f'{axis} also varies under "axes"; keep it in one of the two')
@@ -210,6 +215,9 @@ def parse_matrix(data: bytes, file: str, mirrors: Mapping[str, str] | None = Non
         sources={name: source.repo for name, source in raw.sources.items()},
         mirrors=Mirrors(**{**(mirrors or {}), **raw.mirrors.model_dump(exclude_none=True)}),
         entries=tuple(_entry(e, ("benchmarks", i), origin) for i, e in enumerate(raw.benchmarks)),
+        hosts=parse_hosts(raw, origin),
+        build_on=raw.build_on,
+        registry=raw.registry,
     )
     _check_axes(matrix)
     _check_exclusions(matrix)

@@ -9,6 +9,7 @@ from ..model.errors import UsageError, suggest
 from ..model.matrix import Matrix
 from . import values
 from .expand import Typed, baseline_of, typed_cells
+from .hosts import host_problem
 
 
 def checked_axis(axis: str, option: str) -> str:
@@ -18,7 +19,10 @@ def checked_axis(axis: str, option: str) -> str:
 
 
 def checked_value(axis: str, value: str, option: str, matrix: Matrix) -> str:
-    if problem := values.value_problem(axis, value):
+    problem = (
+        host_problem(value, matrix.hosts) if axis == "host" else values.value_problem(axis, value)
+    )
+    if problem:
         raise UsageError(f"{option}: {problem}")
     kind, _, name = axis.partition(".")
     if kind == "source" and value != "unset" and "#" not in value and name not in matrix.sources:

@@ -54,6 +54,22 @@ class MirrorsSchema(_Strict):
     magma: str | None = None
 
 
+class SlurmSchema(_Strict):
+    partition: str | None = None
+    jobs: PositiveInt = 4
+    cpus: PositiveInt | None = None
+    memory: str | None = None
+    time: str | None = None
+    options: dict[str, str | None] = {}
+
+
+class HostSchema(_Strict):
+    docker: str | None = None
+    tls: str | None = None
+    slurm: SlurmSchema | None = None
+    data: dict[str, str] = {}
+
+
 class MatrixSchema(_Strict):
     runtime: Literal["auto", "docker", "venv"] = "auto"
     device: str = "auto"
@@ -68,6 +84,9 @@ class MatrixSchema(_Strict):
     files: Texts = []
     data: dict[str, str] = {}
     sources: dict[str, Annotated[SourceSchema, BeforeValidator(_as_source)]] = {}
+    hosts: dict[str, HostSchema] = {}
+    build_on: str | None = None
+    registry: str | None = None
     mirrors: MirrorsSchema = MirrorsSchema()
     benchmarks: Annotated[
         list[Annotated[EntrySchema, BeforeValidator(_as_entry)]],

@@ -16,7 +16,6 @@ _SWITCH_WORDS = {"on": "on", "true": "on", "off": "off", "false": "off"}
 _CHOICES = {
     "install": ("wheel", "source", "preinstalled"),
     "runtime": ("docker", "venv", "auto"),
-    "host": ("local",),
     "set.sdpa": (DEFAULT, "flash", "efficient", "math", "cudnn"),
 }
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -148,13 +148,14 @@ def _run(rows: Sequence[_Row], template: Header) -> Run:
     processes = tuple(
         Process(
             cells[key].id,
-            f"{template.id}-{round_id}",
+            f"{template.id}-{cells[key].host}-{round_id}",  # two hosts share no rounds
             cells[key].axes,
             {name: Result(samples=tuple(seconds)) for name, seconds in results.items()},
         )
         for (key, round_id), results in samples.items()
     )
-    rounds = tuple(RoundEnd(name, 0.0) for name in dict.fromkeys(p.round for p in processes))
+    hosts = {cell.id: cell.host for cell in cells.values()}
+    rounds = tuple(dict.fromkeys(RoundEnd(p.round, 0.0, host=hosts[p.cell]) for p in processes))
     header = replace(
         template,
         options=replace(template.options, rounds=len(rounds)),

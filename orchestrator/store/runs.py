@@ -78,7 +78,9 @@ class RunFolder:
 
     def write(self, run: Run) -> None:
         """A whole run at once. The header goes last, so a half-written one isn't a run."""
-        self.path.mkdir(parents=True)
+        self.path.mkdir(parents=True, exist_ok=True)
+        for fingerprint in run.fingerprints.values():
+            self.save_fingerprint(fingerprint)
         self.append(*run.processes, *run.rounds, *run.stops)
         self.write_header(run.header)
 

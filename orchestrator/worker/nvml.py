@@ -53,3 +53,30 @@ class Gpu:
         # Asking with no room for the list returns its length.
         status = function(self._handle, ctypes.byref(count), None)
         return count.value if status == _INSUFFICIENT_SIZE else 0
+
+
+def every_gpu() -> list[dict[str, Any]]:
+    try:
+        library = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return []
+    count, found = ctypes.c_uint(0), []
+    if library.nvmlInit_v2() or library.nvmlDeviceGetCount_v2(ctypes.byref(count)):
+        return []
+    for index in range(count.value):
+        handle, uuid = ctypes.c_void_p(), ctypes.create_string_buffer(96)
+        major, minor = ctypes.c_int(), ctypes.c_int()
+        library.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle))
+        library.nvmlDeviceGetUUID(handle, uuid, 96)
+        library.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor))
+        identity = Gpu(uuid.value.decode()).identity()
+        found.append(
+            {
+                "index": index,
+                "uuid": uuid.value.decode(),
+                "name": identity["gpu"],
+                "capability": [major.value, minor.value],
+                "driver": identity["driver"],
+            }
+        )
+    return found

@@ -14,6 +14,7 @@ from ..spec.cost import estimate
 from ..spec.values import variables_of
 from ..store.cache import Built
 from .planning import Machine, Plan
+from .sites import check_hosts, delivered
 
 
 def orders_for(plan: Plan) -> list[Order]:
@@ -63,13 +64,13 @@ def build_cells(
     )
     if cost.seconds:
         progress.say(cost_line(cost))
-    return attached(plan.cells, builder.build(orders))
+    check_hosts(plan)
+    return delivered(attached(plan.cells, builder.build(orders)), plan, machine, progress)
 
 
 def find_built_cells(plan: Plan, machine: Machine, progress: Progress) -> list[Cell]:
-    return attached(
-        plan.cells, builder_for(plan, machine, BuildOptions(), progress).find(orders_for(plan))
-    )
+    found = builder_for(plan, machine, BuildOptions(), progress).find(orders_for(plan))
+    return delivered(attached(plan.cells, found), plan, machine, progress)
 
 
 def announce(plan: Plan, progress: Progress) -> None:

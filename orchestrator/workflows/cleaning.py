@@ -12,6 +12,8 @@ from pathlib import Path
 from ..model.errors import MatrixError
 from ..model.progress import Progress
 from ..runtimes import host
+from ..runtimes.apptainer import ApptainerImages
+from ..runtimes.protocol import Store
 from ..store.files import folder_size
 from ..store.runs import Results, RunFolder
 from .planning import Machine
@@ -41,8 +43,12 @@ def _folder(kind: str, path: Path) -> Item:
 
 def _items(machine: Machine) -> Iterator[Item]:
     cache, accepted = machine.cache, _accepted(machine)
-    for name in ("venv", *["docker"] * machine.runtimes.engine_answers()):
-        runtime = machine.runtimes[name]
+    stores: dict[str, Store] = {
+        "venv": machine.runtimes["venv"],
+        "apptainer": ApptainerImages(cache.path),
+    }
+    stores |= {"docker": machine.runtimes["docker"]} if machine.runtimes.engine_answers() else {}
+    for name, runtime in stores.items():
         for each in (e for e in runtime.environments() if e.name not in accepted):
             # An engine may hold the images of other users, which this cache never heard of.
             used = cache.last_used(each.name) or (

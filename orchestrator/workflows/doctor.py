@@ -8,11 +8,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..model.errors import MatrixError
+from ..model.hosts import Host
 from ..model.text import counted, listed
 from ..report.listing import Listing
 from ..resolve import local
 from ..runtimes import host
-from ..runtimes.engine import buildkit_client, connect, engine_errors, offers_cdi_gpus
+from ..runtimes.engine import Engine
+from ..runtimes.gpu_access import offers_cdi_gpus
 from .planning import Machine
 
 _GB_FOR_TWO_TORCHES = 15
@@ -28,18 +30,19 @@ class Check:
 
 def _docker(has_gpu: bool) -> Iterator[Check]:
     try:
-        client = connect(timeout=20)
-        with engine_errors("describe itself"):
-            info = client.info()
+        engine = Engine(Host())
+        info = engine.info
     except MatrixError as error:
         yield Check("docker", "absent", f"{error}. With runtime: auto, venvs are used")
         return
-    yield Check("docker", "ok", f"engine {info['ServerVersion']}")
+    yield Check(
+        "docker", "ok", f"{'Podman' if engine.is_podman else 'engine'} {info['ServerVersion']}"
+    )
     try:
-        yield Check("buildkit", "ok", buildkit_client())
+        yield Check("buildkit", "ok", engine.command()[0])
     except MatrixError as error:
         yield Check("buildkit", "warning", str(error))
-    if has_gpu and offers_cdi_gpus(info):
+    if has_gpu and (engine.is_podman or offers_cdi_gpus(info)):
         yield Check("gpu in docker", "ok", "through CDI")
     elif has_gpu and any(map(shutil.which, _GPU_HOOKS)):
         yield Check("gpu in docker", "ok", "through NVIDIA's hook, as with --gpus")

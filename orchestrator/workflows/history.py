@@ -91,8 +91,9 @@ def read_history(
     )
     # Another GPU or an edited benchmark makes another series.
     series: dict[tuple[str, str, str | None, str], list[Night]] = defaultdict(list)
-    for run, cell in ((run, cell) for run in runs for cell in run["cells"]):
-        night, axes = (run, cell), json.dumps(cell["axes"], sort_keys=True)
+    for night in ((each, cell) for each in runs for cell in each["cells"]):
+        run, cell = night
+        axes = json.dumps(cell["axes"], sort_keys=True)
         for name in cell["seconds"] if _fits(cell["axes"], only) else ():
             series[name, axes, cell["device"], run["digests"][name]].append(night)
     trends = [

@@ -25,10 +25,11 @@ from ..search.survey import Measure, OutOfTime, Point
 from ..spec.expand import Typed, cell_for, is_excluded
 from ..spec.expected import default_python
 from ..store.runs import Results
-from . import measuring
+from . import measuring, sites
 from .building import attached, builder_for, orders_for
 from .disk import DiskLimit
 from .planning import Machine, Plan, Selection, assessed, make_plan
+from .rounds import run_rounds, with_left_jobs
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Lab:
         cell = cell_for(typed, self._names, self.plan.runtime)
         if typed not in self._ends and is_excluded(typed, self.plan.matrix):
             return replace(cell, status="skipped", reason="the matrix excludes it")
-        return self._cells.get(cell.id) or assessed([cell], self.plan.project)[0]
+        return self._cells.get(cell.id) or assessed([cell], self.plan.project, self.plan.matrix)[0]
 
     def is_built(self, typed: Typed) -> bool:
         return self.cell(typed).request in self._environments
@@ -131,7 +132,9 @@ class Lab:
     def _enrol(self, typed: Typed, beside: Sequence[Typed]) -> Cell:
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        cell = self.provide(typed, beside)
+        (cell,) = sites.delivered(
+            [self.provide(typed, beside)], self.plan, self.machine, self.progress
+        )
         if self._cells.get(cell.id) != cell:
             self._cells[cell.id] = cell
             cells = {**{c.id: c for c in self.run.header.cells}, **self._cells}
@@ -157,9 +160,7 @@ class Lab:
             tasks=tuple(tasks),
             options=replace(self.options, rounds=rounds, budget=None, seed=seed),
         )
-        new = measuring.run_rounds(
-            Run(part), self.plan, self.folder, self.machine, self.progress, probe
-        )
+        new = run_rounds(Run(part), self.plan, self.folder, self.machine, self.progress, probe)
         self.run = replace(
             self.run,
             processes=(*self.run.processes, *new.processes),
@@ -168,14 +169,21 @@ class Lab:
         )
 
     def _stored(self, probe: str) -> list[dict[tuple[str, Gauge], float]]:
-        ids = [end.round for end in self.run.rounds if end.probe == probe and not end.discarded]
+        by_host: dict[str, list[str]] = defaultdict(list)
+        for end in (end for end in self.run.rounds if end.probe == probe and not end.discarded):
+            by_host[end.host].append(end.round)
+        ids = {round_id for own in by_host.values() for round_id in own}
         costs: dict[str, dict[tuple[str, Gauge], float]] = defaultdict(dict)
         for process in (p for p in self.run.processes if p.round in ids and p.status == "ok"):
             profiled = {name for name, result in process.results.items() if result.profiled}
             for gauge, cost, _ in costs_of(process):
                 if gauge.benchmark not in profiled:
                     costs[process.round][process.cell, gauge] = cost
-        return [costs[round_id] for round_id in ids]
+        # Hosts work side by side, so their first rounds make one, and so on.
+        together = zip(*by_host.values(), strict=False)
+        return [
+            {k: v for round_id in same for k, v in costs[round_id].items()} for same in together
+        ]
 
     def measure(self, typed_of: Callable[[Point], Typed]) -> Measure[Point]:
         def measure(
@@ -208,13 +216,14 @@ class Lab:
 
     def inspect(self, typed: Typed, benchmark: str | None = None) -> Mapping[str, Any]:
         """What an untimed worker says: the fingerprint, and a benchmark's kernels."""
-        cell = self.provide(typed, self._ends)
+        (cell,) = sites.delivered(
+            [self.provide(typed, self._ends)], self.plan, self.machine, self.progress
+        )
         if not cell.environment:
             return {}
         tasks = tuple(task for task in self.run.header.tasks if benchmark in task.reports)
         header = replace(self.run.header, cells=(cell,), tasks=tasks)
-        devices = measuring.devices_for(self.plan, self.options, self.machine)
-        launcher = measuring.launcher_for(header, self.plan, devices, self.machine)
+        devices, launcher = sites.for_one_cell(header, self.plan, self.machine)
         with contextlib.closing(Worker(launcher.open(cell, devices[0]))) as worker:
             worker.start(replace(launcher.job(cell, devices[0]), profile=True), launcher.archive)
             worker.run([task.name for task in tasks])
@@ -248,9 +257,10 @@ def open_lab(
             plan, [], measuring.options_for(plan, selection, inquiry.wishes), selection.file, kind
         )
         header = replace(run.header, question=asked)
-    measuring.devices_for(plan, header.options, machine)
+    measuring.check_devices(plan, header.options, machine)
     lab = Lab(replace(run, header=header), plan, inquiry, machine, progress)
     with lab.folder.writing():
+        lab.run = with_left_jobs(lab.run, lab.folder, progress)
         for line in plan.choices:
             progress.say(line)
         yield lab

@@ -10,9 +10,11 @@ _MOST_LOGS = 50
 
 
 def with_log_ends(report: Report) -> Report:
-    parts = (part for cell in report.cells for part in (cell, *cell.benchmarks.values()))
+    logs = [
+        log for c in report.cells for log in (c.log, *(m.log for m in c.benchmarks.values())) if log
+    ]
     ends = {}
-    for log in list(dict.fromkeys(part.log for part in parts if part.log))[:_MOST_LOGS]:
+    for log in list(dict.fromkeys(logs))[:_MOST_LOGS]:
         path = report.folder / log
         # A run may come from someone else, so it can't name just any file.
         if path.suffix == ".log" and path.parent.name == "logs":

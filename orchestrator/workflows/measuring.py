@@ -1,26 +1,20 @@
-"""Built cells -> a stored run, new or resumed."""
+"""Built cells -> a run to measure, new or resumed."""
 
+import platform
 import secrets
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from ..analysis.stopping import advise
-from ..measure.jobs import Files, job_for, place
-from ..measure.lane import Launcher, run_lanes
-from ..measure.schedule import Schedule
 from ..model.cell import Cell
-from ..model.device import Device
 from ..model.errors import UsageError
-from ..model.progress import Progress
+from ..model.hosts import LOCAL
 from ..model.run import Header, Options, Run
 from ..model.text import listed
-from ..runtimes import host
-from ..runtimes.protocol import Sandbox
-from ..runtimes.worker import pack
-from ..store.runs import Results, RunFolder, new_run_id
+from ..store.runs import Results, new_run_id
 from .devices import choose_devices
 from .planning import Machine, Plan, Selection
+from .sites import check_hosts
 
 
 @dataclass(frozen=True)
@@ -58,11 +52,13 @@ def options_for(plan: Plan, selection: Selection, wishes: Wishes) -> Options:
     )
 
 
-def devices_for(plan: Plan, options: Options, machine: Machine) -> list[Device]:
-    each = max(task.gpus for task in plan.benchmarks.tasks)
-    return choose_devices(
-        options.device, machine.gpus if options.device != "cpu" else (), each, options.spread
-    )
+def check_devices(plan: Plan, options: Options, machine: Machine) -> None:
+    """A missing GPU, or a missing Slurm, should not cost a build."""
+    check_hosts(plan)
+    if all(cell.host == LOCAL for cell in plan.cells):
+        gpus = machine.gpus if options.device != "cpu" else ()
+        each = max(task.gpus for task in plan.benchmarks.tasks)
+        choose_devices(options.device, gpus, each, options.spread)
 
 
 def new_run(
@@ -80,6 +76,7 @@ def new_run(
             tuple(cells),
             plan.benchmarks.tasks,
             str(source.resolve()),
+            platform.node(),
         )
     )
 
@@ -142,47 +139,3 @@ def resumed(run: Run, plan: Plan, cells: list[Cell], wishes: Wishes) -> Run:
     return replace(
         run, header=replace(header, cells=tuple(kept), tasks=plan.benchmarks.tasks, options=options)
     )
-
-
-def launcher_for(header: Header, plan: Plan, devices: list[Device], machine: Machine) -> Launcher:
-    benchmarks = plan.benchmarks
-    placement = place(header.tasks, header.cells, header.options, host.cores())
-    archive = pack({f"files/{name}": path for name, path in benchmarks.files.items()})
-    files = Files(archive if benchmarks.files else None, benchmarks.folder, benchmarks.import_paths)
-
-    def open_sandbox(cell: Cell, device: Device) -> Sandbox:
-        assert cell.environment
-        machine.cache.note_use(cell.environment)
-        return machine.runtimes[cell.environment.runtime].open(cell.environment, device, plan.data)
-
-    return Launcher(
-        open=open_sandbox,
-        job=lambda cell, device: job_for(cell, header.tasks, files, placement, device, devices),
-        archive=files.archive,
-        waiting=placement.waiting,
-    )
-
-
-def run_rounds(
-    run: Run,
-    plan: Plan,
-    folder: RunFolder,
-    machine: Machine,
-    progress: Progress,
-    probe: str | None = None,
-) -> Run:
-    """Appends to a folder that the caller is writing."""
-    devices = devices_for(plan, run.header.options, machine)
-    schedule = Schedule(run, folder, advise, progress, probe=probe)
-    try:
-        run_lanes(devices, schedule, launcher_for(run.header, plan, devices, machine))
-    finally:
-        schedule.finish()
-    return schedule.run
-
-
-def measure(run: Run, plan: Plan, folder: RunFolder, machine: Machine, progress: Progress) -> Run:
-    with folder.writing():
-        folder.write_header(run.header)
-        run_rounds(run, plan, folder, machine, progress)
-    return folder.read()

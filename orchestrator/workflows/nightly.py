@@ -1,4 +1,4 @@
-"""`nightly` and `accept`: tonight's cells beside the accepted ones, and one message for a change."""
+"""`nightly` and `accept`: tonight's cells beside the accepted ones, and a message for a change."""
 
 import glob
 import time
@@ -20,7 +20,7 @@ from ..spec.expand import cell_for, narrow
 from ..spec.points import exact_values
 from ..store.runs import Results
 from ..store.standing import StandingFile
-from . import measuring, webhook
+from . import measuring, rounds, webhook
 from .bisecting import run_bisect
 from .building import announce, build_cells
 from .history import write_index
@@ -76,7 +76,7 @@ class _Night:
     def _new_run(self, plan: Plan) -> Run:
         orders, cells = self._orders, []
         options = measuring.options_for(plan, orders.selection, orders.wishes)
-        measuring.devices_for(plan, options, self._machine)
+        measuring.check_devices(plan, options, self._machine)
         announce(plan, self._progress)
         for cell in build_cells(plan, self._machine, orders.building, self._progress):
             for night, each in ((ACCEPTED, self._reference(cell, plan)), (TONIGHT, cell)):
@@ -93,13 +93,13 @@ class _Night:
             measuring.check_benchmarks_unchanged(earlier.header, plan)
         run = earlier or self._new_run(plan)
         folder = self._results.folder(run.header.id)
-        return publish(measuring.measure(run, plan, folder, self._machine, self._progress), folder)
+        return publish(rounds.measure(run, plan, folder, self._machine, self._progress), folder)
 
     def _bisected(self, opened: Sequence[Alert]) -> Iterator[str]:
         orders, by_move = self._orders, dict[tuple[str, str, str], list[Alert]]()
         for alert in opened:
-            for axis, (good, bad) in alert.moved.items():
-                by_move.setdefault((axis, str(good), str(bad)), []).append(alert)
+            for axis, (was, now) in alert.moved.items():
+                by_move.setdefault((axis, str(was), str(now)), []).append(alert)
         deadline = time.monotonic() + (orders.bisect_seconds or 0)
         for (axis, *_), alerts in by_move.items():
             if (left := deadline - time.monotonic()) <= 0:

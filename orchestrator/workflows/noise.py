@@ -22,8 +22,9 @@ from ..report.wording import percent
 from ..runtimes.host import WORKER_FOLDER
 from ..store.runs import RunFolder
 from .building import find_built_cells
-from .measuring import Wishes, measure, new_run, options_for
+from .measuring import Wishes, new_run, options_for
 from .planning import Machine, Plan, Selection, make_plan
+from .rounds import measure
 
 _COPY = "env.MATRIX_COPY"
 

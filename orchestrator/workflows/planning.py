@@ -1,6 +1,7 @@
 """matrix.yaml on disk -> a checked plan. Nothing is fetched or built."""
 
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +11,15 @@ from pathlib import Path
 from ..model.axes import family
 from ..model.cell import Cell
 from ..model.device import Gpu
-from ..model.errors import UsageError
+from ..model.errors import MatrixError, UsageError
+from ..model.hosts import LOCAL, Host
 from ..model.matrix import Matrix
 from ..model.network import Network
 from ..model.project import Project
 from ..model.text import listed
 from ..resolve.local import wheel_file
 from ..resolve.network import read_network
-from ..runtimes import host
+from ..runtimes import host, slurm
 from ..runtimes.pool import Runtimes
 from ..spec import expand, tasks
 from ..spec.compat import assess
@@ -88,11 +90,43 @@ def _read(file: Path) -> Matrix:
     return parse_matrix(data, str(file), mirrors)
 
 
+def hosts_used(matrix: Matrix) -> dict[str, Host]:
+    names = [value for _, axis, value in matrix.mentions() if axis == "host"]
+    return {name: matrix.hosts.get(name, Host()) for name in names or [LOCAL]}
+
+
+def _reach_hosts(matrix: Matrix, folder: Path, machine: Machine) -> None:
+    hosts = {
+        name: replace(
+            each, tls=each.tls and str(existing(matrix, folder, each.tls, ("hosts", name, "tls")))
+        )
+        for name, each in matrix.hosts.items()
+    }
+    in_order = [name if each.docker else LOCAL for name, each in hosts_used(matrix).items()]
+    machine.runtimes.use(
+        hosts, [matrix.build_on] if matrix.build_on else list(dict.fromkeys(in_order))
+    )
+
+
+def _shows_a_gpu(name: str, each: Host, machine: Machine) -> bool:
+    if each.slurm:
+        return slurm.has_gpus(each.slurm)
+    if not each.docker:
+        return bool(machine.gpus)
+    try:
+        info = machine.runtimes.engine_of(name).engine.info
+    except MatrixError:
+        return False
+    return "nvidia" in repr([info.get("Runtimes"), info.get("DiscoveredDevices")])
+
+
 def _auto_runtime(matrix: Matrix, chosen: str, folder: Path, machine: Machine) -> tuple[str, str]:
     """The runtime of the cells that name none, and why."""
     if chosen != "auto":
         return chosen, ""
     mentions = matrix.mentions()
+    if any(host.docker for host in hosts_used(matrix).values()):
+        return "docker", " (the matrix names a Docker host)"
     if any(axis == "base" and value != "cuda" for _, axis, value in mentions):
         return "docker", " (the matrix names a base image)"
     for _, axis, value in mentions:
@@ -105,6 +139,10 @@ def _auto_runtime(matrix: Matrix, chosen: str, folder: Path, machine: Machine) -
     named = {axis for _, axis, _ in mentions}
     if "base" not in named and any(pair[1:] == ("install", "preinstalled") for pair in mentions):
         return "venv", " (preinstalled, with no base image named)"
+    if any(h.slurm for h in hosts_used(matrix).values()) and not any(
+        map(shutil.which, ("apptainer", "singularity"))
+    ):
+        return "venv", " (Slurm, with no Apptainer)"
     if machine.runtimes.engine_answers():
         return "docker", " (an engine answers)"
     return "venv", " (no Docker engine answers)"
@@ -123,23 +161,30 @@ def _check_paths(matrix: Matrix, folder: Path, cells: Sequence[Cell]) -> None:
             existing(matrix, folder, repository, ("sources", name, "repo"))
 
 
-def _device(asked: str, cells: Sequence[Cell], machine: Machine) -> str:
+def _device(asked: str, matrix: Matrix, cells: Sequence[Cell], machine: Machine) -> str:
     if not DEVICE.fullmatch(asked):
         raise UsageError(f'--device can\'t be "{asked}"; write auto, cpu, cuda or cuda:N')
     if asked != "auto":
         return asked
-    usable = machine.gpus and any(
-        cell.request and expect(cell.request).cuda != "cpu" for cell in cells
-    )
+    has_gpu = any(_shows_a_gpu(*item, machine) for item in hosts_used(matrix).items())
+    usable = has_gpu and any(cell.request and expect(cell.request).cuda != "cpu" for cell in cells)
     return "cuda" if usable else "cpu"
 
 
-def assessed(cells: Sequence[Cell], project: Project) -> list[Cell]:
+def assessed(cells: Sequence[Cell], project: Project, matrix: Matrix) -> list[Cell]:
     assessment = cache(lambda request: assess(request, project.gpu, project.python))
     found = []
     for cell in cells:
         verdict = assessment(cell.request)
-        if verdict.reason:
+        if (
+            cell.request
+            and cell.request.runtime == "venv"
+            and matrix.hosts.get(cell.host, Host()).docker
+        ):
+            cell = replace(
+                cell, status="skipped", reason=f"{cell.host} is a Docker host, so it runs no venv"
+            )
+        elif verdict.reason:
             cell = replace(cell, status="skipped", reason=verdict.reason, nearest=verdict.nearest)
         found.append(replace(cell, notes=verdict.notes) if verdict.notes else cell)
     return found
@@ -151,14 +196,19 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     requirements = read_requirements(matrix, folder)
     data = {
         name: existing(matrix, folder, path, ("data", name)).resolve()
+        if any(not h.docker and name not in h.data for h in hosts_used(matrix).values())
+        else folder / path
         for name, path in matrix.data.items()
     }
+    _reach_hosts(matrix, folder, machine)
     runtime, why = _auto_runtime(matrix, selection.runtime or matrix.runtime, folder, machine)
     cells = expand.expand(matrix, runtime)
     _check_paths(matrix, folder, cells)
 
-    device = _device(selection.device or matrix.device, cells, machine)
-    gpu = first_gpu(device, machine.gpus) if device != "cpu" else None
+    device = _device(selection.device or matrix.device, matrix, cells, machine)
+    # Another host's GPU isn't known until a container runs there.
+    only_here = list(hosts_used(matrix)) == [LOCAL]
+    gpu = first_gpu(device, machine.gpus) if device != "cpu" and only_here else None
     running = f"{sys.version_info.major}.{sys.version_info.minor}"
     python = default_python(list({cell.request for cell in cells if cell.request}), running)
     wheels = tuple(map(wheel_file, requirements.wheels))
@@ -174,6 +224,8 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     )
 
     warnings = expand.idle_axes(cells)
+    if matrix.hosts and only_here and not matrix.build_on:
+        warnings.append('"hosts" does nothing here: no cell has a host axis')
     if requirements.left_out:
         warnings.append(
             f"requirements can't change {listed(requirements.left_out)}; the axes decide"
@@ -184,7 +236,7 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     ]
     if python != running:
         choices.append(f"Python: {python}, since not every torch here has a wheel for {running}.")
-    cells = assessed(expand.narrow(cells, selection.only), project)
+    cells = assessed(expand.narrow(cells, selection.only), project, matrix)
     benchmarks = replace(benchmarks, tasks=tasks.select(benchmarks.tasks, selection.benchmark))
     return Plan(
         matrix,

@@ -4,7 +4,7 @@ from ..build.builder import BuildOptions
 from ..model.progress import Progress
 from ..model.run import Run
 from ..store.runs import Results
-from . import measuring
+from . import measuring, rounds
 from .building import announce, build_cells, find_built_cells
 from .planning import Machine, Selection, make_plan
 
@@ -22,7 +22,7 @@ def run_matrix(
     selection = measuring.selection_of(earlier, selection) if earlier else selection
     plan = make_plan(selection, machine)
     options = measuring.options_for(plan, selection, wishes)
-    measuring.devices_for(plan, options, machine)  # a missing GPU should not cost a build
+    measuring.check_devices(plan, options, machine)
     announce(plan, progress)
     cells = (
         build_cells(plan, machine, building, progress)
@@ -34,6 +34,6 @@ def run_matrix(
         if earlier
         else measuring.new_run(plan, cells, options, selection.file)
     )
-    return measuring.measure(
+    return rounds.measure(
         run, plan, Results(selection.results_folder).folder(run.header.id), machine, progress
     )

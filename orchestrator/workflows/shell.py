@@ -13,7 +13,7 @@ from ..model.errors import MatrixError, UsageError
 from ..model.progress import Progress
 from ..runtimes.worker import unpack, worker_archive
 from ..spec.expand import narrow
-from . import measuring
+from . import measuring, sites
 from .building import build_cells, find_built_cells
 from .planning import Machine, Plan, Selection, make_plan
 
@@ -47,12 +47,14 @@ def open_shell(
         raise MatrixError(f"{describe(cell.axes)} has no environment: {cell.reason}")
     options = measuring.options_for(plan, selection, measuring.Wishes())
     header = measuring.new_run(plan, [cell], options, selection.file).header
-    devices = measuring.devices_for(plan, options, machine)
-    launcher = measuring.launcher_for(header, plan, devices, machine)
+    devices, launcher = sites.for_one_cell(header, plan, machine)
     job = {**asdict(launcher.job(cell, devices[0])), "command": list(command)}
     progress.say(f"In {describe(cell.axes)}, with a copy of the matrix's files.")
     with tempfile.TemporaryDirectory(prefix="matrix-shell-") as root:
         for archive in filter(None, [worker_archive(json.dumps(job)), launcher.archive]):
             unpack(archive, Path(root))
-        runtime = machine.runtimes[cell.environment.runtime]
-        return runtime.shell(cell.environment, devices[0], plan.data, Path(root))
+        runtimes, is_image = machine.runtimes, cell.environment.runtime == "docker"
+        runtime = runtimes.engine_of(cell.host) if is_image else runtimes["venv"]
+        return runtime.shell(
+            cell.environment, devices[0], sites.data_on(cell.host, plan), Path(root)
+        )

@@ -74,7 +74,7 @@ def test_extras_go_in_an_overlay_and_not_into_the_interpreter(project, index, tm
     subprocess.run([find_uv_bin(), "pip", "install", "-p", python, wheel], check=True)
     index.add_torch("2.7.0")
     index.add("vision", "1.0", requires=["torch"])
-    project.matrix("pip.vision: 1.0", COST, python)
+    project.matrix("pip.vision: 1.0", TORCH_COST, python)
     assert project.json("run", "--rounds", 1)["cells"][0]["observed"]["torch"] == "2.5.0"
     assert subprocess.run([python, "-c", "import vision"], capture_output=True).returncode == 1
 

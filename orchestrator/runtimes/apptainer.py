@@ -1,0 +1,91 @@
+"""Our images as Apptainer files, for clusters that have no Docker. It builds nothing itself."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..model.cell import Environment
+from ..model.device import Device
+from ..model.errors import MatrixError
+from . import host
+from .commands import run_logged
+from .leftovers import temporary_folder
+from .local import LocalSandbox
+
+
+def program() -> str:
+    if found := shutil.which("apptainer") or shutil.which("singularity"):
+        return found
+    raise MatrixError("images run under Slurm through Apptainer; install it, or use runtime: venv")
+
+
+class ApptainerImages:
+    def __init__(self, cache: Path) -> None:
+        self._folder = cache / "images"
+
+    def of(self, image: Environment) -> Environment:
+        file = self._folder / f"{image.name.rpartition(':')[2]}.sif"
+        return Environment("apptainer", str(file), image.python, image.resolved)
+
+    def has(self, environment: Environment) -> bool:
+        return Path(environment.name).exists()
+
+    def environments(self) -> list[Environment]:
+        return [Environment("apptainer", str(f), "") for f in sorted(self._folder.glob("*.sif"))]
+
+    def size(self, environment: Environment) -> int:
+        return Path(environment.name).stat().st_size
+
+    def remove(self, environment: Environment) -> None:
+        Path(environment.name).unlink(missing_ok=True)
+
+    def convert(self, archive: Iterable[bytes], environment: Environment, log: Path) -> None:
+        """`archive` is the image as `docker save` gives it."""
+        target, work = Path(environment.name), Path(environment.name).with_suffix(".work")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_suffix(".lock")):
+            shutil.rmtree(work, ignore_errors=True)
+            work.mkdir()
+            try:
+                with (work / "image.tar").open("wb") as file:
+                    file.writelines(archive)
+                command = [program(), "build", "--disable-cache", "--tmpdir", str(work)]
+                source = f"docker-archive:{work / 'image.tar'}"
+                run_logged([*command, work / "image.sif", source], os.environ, log)
+                (work / "image.sif").replace(target)
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+
+    def open(
+        self, environment: Environment, device: Device, data: Mapping[str, Path]
+    ) -> LocalSandbox:
+        root, locks = temporary_folder(), host.shared_lock_folder()
+        mounts = [(root, root, ""), (locks, locks, "")]
+        mounts += [(path, root / "data" / name, ",ro") for name, path in data.items()]
+        # Without a folder on disk, its private /tmp is too small for a compiler.
+        (root / "scratch").mkdir()
+        command = [
+            program(),
+            "--silent",
+            "exec",
+            "--compat",
+            "--no-privs",
+            "--net",
+            "--network=none",
+        ]
+        command += ["--workdir", str(root / "scratch"), *["--nv"] * bool(device.gpus)]
+        for source, target, flags in mounts:
+            target.mkdir(parents=True, exist_ok=True)
+            fields = (
+                f'"{k}={str(v).replace(chr(34), chr(34) * 2)}"'
+                for k, v in (("src", source), ("dst", target))
+            )
+            command += ["--mount", f"type=bind,{','.join(fields)}{flags}"]
+        variables = {
+            **{k: v for k, v in os.environ.items() if not k.startswith("APPTAINERENV_")},
+            "APPTAINERENV_CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in device.gpus),
+        }
+        return LocalSandbox(root, [*command, environment.name, environment.python], variables)
