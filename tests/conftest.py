@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -128,3 +129,23 @@ def runtime(request):
         return "runtime: venv\naxes:\n"
     request.getfixturevalue("engine")
     return f"runtime: docker\naxes:\n  base: {BASE}\n"
+
+
+@pytest.fixture
+def make_compiler_base():
+    """The test image with a toolchain, made once on the engine that DOCKER_HOST names."""
+    from orchestrator.model.hosts import Host
+    from orchestrator.runtimes.engine import Engine
+
+    def make(tag="matrix-test/compiler:local"):
+        engine = Engine(Host())
+        if not engine.api.images(tag):
+            with tempfile.TemporaryDirectory() as context:
+                packages = "g++ make git ccache libpython3-dev"
+                install = f"apt-get update && apt-get install -y --no-install-recommends {packages}"
+                Path(context, "Dockerfile").write_text(f"FROM {BASE}\nRUN {install}\n")
+                command = [*engine.command(), "build", "--network=host", "-t", tag, context]
+                subprocess.run(command, check=True, env=engine.variables)
+        return tag
+
+    return make

@@ -14,6 +14,8 @@ import docker
 import requests
 import urllib3
 from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
+from docker.utils import kwargs_from_env
 
 from ..model.errors import MatrixError
 from ..model.faults import fault
@@ -42,7 +44,7 @@ def _from_context(name: str | None) -> dict[str, str]:
 def _this_machines() -> dict[str, str]:
     if os.environ.get("DOCKER_HOST"):
         return {name: os.environ[name] for name in _CLIENT_VARIABLES if name in os.environ}
-    chosen = os.environ.get("DOCKER_CONTEXT") or docker.context.config.get_current_context_name()
+    chosen = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
     if chosen != "default":
         return _from_context(chosen)
     podman = [
@@ -119,7 +121,7 @@ class Engine:
             ) from None
 
     def _connect(self, timeout: int, version: str | None = None) -> docker.APIClient:
-        settings = docker.utils.kwargs_from_env(environment=self._address)
+        settings = kwargs_from_env(environment=self._address)
         client = docker.APIClient(
             **settings, timeout=timeout, version=version or "1.41", max_pool_size=32
         )

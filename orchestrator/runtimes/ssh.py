@@ -28,7 +28,7 @@ class Tunnel:
         folder = temporary_folder()
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         self.url = f"unix://{folder}/engine.sock"
-        self._listener = socket.create_server(f"{folder}/engine.sock", family=socket.AF_UNIX)  # type: ignore[arg-type]
+        self._listener = socket.create_server(f"{folder}/engine.sock", family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self) -> None:

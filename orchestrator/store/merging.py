@@ -64,7 +64,8 @@ def merge(runs: Sequence[Run], names: Sequence[str], now: datetime) -> Run:
         raise UsageError("name two or more different runs to merge")
     _check_alike(runs)
     axes = list(dict.fromkeys(["host", *(axis for run in runs for axis in run.header.axes)]))
-    cells, processes, rounds = [], [], []
+    cells: list[Cell] = []
+    processes, rounds = [], []
     for i, (run, hosts) in enumerate(zip(runs, _host_names(runs, names), strict=True)):
         moved: dict[str, Cell] = {}
         for cell in run.header.cells:

@@ -139,12 +139,8 @@ class SlurmLane:
                 return counted[0].seconds
             printed = "".join(log.read_text(errors="replace") for log in spool.glob("*log.out"))
             self._stretch *= 2 if state == "TIMEOUT" or "timed-out" in printed else 1
-            why = (
-                ""
-                if state == "CANCELLED"
-                else f": {telling_lines(printed, 3) or 'it left no log; is the results folder on a shared disk?'}"
-            )
-            raise MatrixError(f"job {job} ended as {state}{why}")
+            why = telling_lines(printed, 3) or "it left no log; are the results on a shared disk?"
+            raise MatrixError(f"job {job} ended as {state}" + f": {why}" * (state != "CANCELLED"))
         finally:
             shutil.rmtree(spool, ignore_errors=True)
             with contextlib.suppress(OSError):

@@ -174,7 +174,7 @@ def for_one_cell(header: Header, plan: Plan, machine: Machine) -> tuple[list[Dev
     name = header.cells[0].host
     if host_of(name, plan).slurm:
         raise MatrixError(
-            f"{name} is a Slurm partition, where only rounds run; use a node of it as the local host"
+            f"{name} is a Slurm partition, where only rounds run; run this on one of its nodes"
         )
     devices = devices_on(name, header, plan, machine)
     return devices, launcher_for(

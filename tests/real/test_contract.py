@@ -1,0 +1,102 @@
+"""What every runtime must do for a worker."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from orchestrator.model.cell import Environment
+from orchestrator.model.device import Device
+from orchestrator.model.errors import MatrixError
+from orchestrator.runtimes.apptainer import ApptainerImages
+from orchestrator.runtimes.worker import Job, Worker, pack
+from orchestrator.workflows.planning import Machine
+
+from ..conftest import BASE
+from ..support.packages import LIBRARY_MATRIX
+from ..support.project import causes
+from ..support.services import need, wait_until
+
+IMAGE = Environment("docker", BASE, "python3")
+SCRIPT = b"""
+import os
+assert open("given.txt").read() == "file"
+assert open(os.environ["MATRIX_DATA"] + "/in/note").read() == "data"
+assert os.environ["MODE"] == "a b; $c" and "HOME" not in os.environ
+open("written", "w").close()
+print("took 5")
+"""
+
+
+@pytest.fixture(params=["venv", "docker", "podman", "apptainer"])
+def open_sandbox(request, tmp_path, bare_python):
+    data = {"in": tmp_path / "odd, name"}
+    data["in"].mkdir()
+    (data["in"] / "note").write_text("data")
+    if request.param == "venv":
+        runtime, environment = (
+            Machine().runtimes["venv"],
+            Environment("venv", bare_python, bare_python),
+        )
+    else:
+        request.getfixturevalue("podman" if request.param == "podman" else "engine")
+        runtime, environment = Machine().runtimes["docker"], IMAGE
+    if request.param == "apptainer":
+        need("apptainer")
+        archive, runtime = runtime.save(IMAGE), ApptainerImages(tmp_path)
+        runtime.convert(archive, environment := runtime.of(IMAGE), tmp_path / "log")
+    return lambda: runtime.open(environment, Device(), data)
+
+
+def job(command):
+    task = {"name": "t", "reports": {"t": None}, "command": command, "metric": r"took (\d)"}
+    task |= {"scale": 1, "higher": False, "cores": None, "timeout": 600}
+    return Job(tasks=[task], variables={"MODE": "a b; $c", "HOME": None})
+
+
+def is_running(word):
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if word.encode() in path.read_bytes():
+                return True
+    return False
+
+
+def test_put_start_gate_get_and_close(open_sandbox):
+    sandbox = open_sandbox()
+    with contextlib.closing(Worker(sandbox)) as worker:
+        worker.start(job("python s.py"), pack({"files/s.py": SCRIPT, "files/given.txt": b"file"}))
+        assert sandbox.get("out/result.json") is None
+        worker.run(["t"])
+        assert worker.outcome().result["results"]["t"].get("samples") == [5], worker.outcome().log
+        assert sandbox.get("files/written") == b""
+        worker.close()
+
+    mark = f"600.{os.getpid()}"
+    sandbox = open_sandbox()
+    with contextlib.closing(Worker(sandbox)) as worker:
+        worker.start(job(f"setsid sleep {mark} & sleep {mark}"))
+        sandbox.send(json.dumps(["t"]))
+        wait_until(lambda: is_running(mark))
+    wait_until(lambda: not is_running(mark), 20)
+
+    with (
+        contextlib.closing(Worker(open_sandbox())) as worker,
+        pytest.raises(MatrixError, match="KeyError"),
+    ):
+        worker.start(Job(tasks=[{}], early_start=True))
+
+
+def test_podman_builds_and_measures(project, podman, index, library, make_compiler_base):
+    index.add_torch("2.6.0")
+    library.git("tag", "old")
+    library.commit("Slow", {"mylib.py": "COST = 20"})
+    axes = f"axes: {{base: '{make_compiler_base()}', torch: 2.6.0, source.mylib: [old, main]}}"
+    project.write("matrix.yaml", f"\n    {axes}{LIBRARY_MATRIX}")
+    assert causes(project.json("run", "--rounds", 3)) == [
+        ("work", "slower", {"source.mylib": "main"})
+    ]
+    assert "Podman" in project.run("doctor").stdout
+    assert len(project.json("clean", "--all")["removed"]) > 2
