@@ -13,7 +13,6 @@ from typing import Any
 import docker
 import requests
 from docker.types import LogConfig, Mount
-from docker.utils.socket import frames_iter
 
 from ..model.cell import Environment
 from ..model.device import Gpu
@@ -30,8 +29,9 @@ OWNER_LABEL = "torch-matrix.owner"
 _NO_GPU_SUPPORT = ("could not select device driver", "failed to discover GPU vendor")
 
 
-def _notice_a_lost_host(connection: socket.socket) -> None:
-    """A benchmark may be silent for an hour, so only the network can tell."""
+def _prepare(connection: socket.socket) -> None:
+    """A benchmark may be silent for an hour, so only the network can tell of a lost host."""
+    connection.settimeout(None)
     if connection.family != socket.AF_UNIX:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT):
@@ -108,7 +108,8 @@ class ContainerSandbox:
             with engine_errors("start a container"):
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 self._socket = self._api.attach_socket(self.id, streams)
-                _notice_a_lost_host(getattr(self._socket, "_sock", self._socket))
+                self._connection: socket.socket = getattr(self._socket, "_sock", self._socket)
+                _prepare(self._connection)
                 self._api.start(self.id)
         except MatrixError as error:
             if any(sign in str(error) for sign in _NO_GPU_SUPPORT):
@@ -118,12 +119,19 @@ class ContainerSandbox:
 
     def send(self, line: str) -> None:
         with contextlib.suppress(OSError):  # its output will say why it went
-            getattr(self._socket, "_sock", self._socket).sendall(f"{line}\n".encode())
+            self._connection.sendall(f"{line}\n".encode())
+
+    def _receive(self, size: int) -> bytes:
+        received = b""
+        while len(received) < size and (chunk := self._connection.recv(size - len(received))):
+            received += chunk
+        return received
 
     def output(self) -> Iterator[bytes]:
+        # The SDK's reader polls the socket, and so misses what TLS has already decrypted.
         with contextlib.suppress(OSError, ValueError):  # closed under us
-            for _, chunk in frames_iter(self._socket, False):
-                yield chunk
+            while len(header := self._receive(8)) == 8:
+                yield self._receive(int.from_bytes(header[4:], "big"))
 
     def get(self, name: str) -> bytes | None:
         with engine_errors("copy a file out of a container"):
@@ -138,5 +146,7 @@ class ContainerSandbox:
     def close(self) -> None:
         with contextlib.suppress(docker.errors.APIError, requests.RequestException):
             self._api.remove_container(self.id, force=True, v=True)
+        with contextlib.suppress(OSError, AttributeError):
+            self._connection.shutdown(socket.SHUT_RDWR)
         with contextlib.suppress(OSError, AttributeError):
             self._socket._response.close()  # the SDK keeps the connection there

@@ -45,7 +45,10 @@ class Project:
 
     def run(self, *arguments, code=0):
         with self.start(*arguments) as process:
-            printed, errors = process.communicate(timeout=600)
+            try:
+                printed, errors = process.communicate(timeout=240)
+            finally:
+                process.kill()
         assert "Traceback" not in errors, errors
         assert process.returncode == code, printed + errors
         return subprocess.CompletedProcess(arguments, code, printed, errors)
