@@ -184,3 +184,4 @@ def main(job_path: Path) -> None:
     gate: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_follow_input, args=(gate, job_path.parent), daemon=True).start()
     Supervisor(job_path).serve(gate)
+    threading.Event().wait()  # Podman can't copy files out of a container that is ending

@@ -1,0 +1,167 @@
+import json
+import os
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from xml.etree import ElementTree
+
+import pytest
+
+from orchestrator.store.standing import StandingFile
+
+from ..support.packages import LIBRARY_MATRIX
+from ..support.project import causes
+from ..support.services import need
+
+NIGHTLY = ("nightly", "--rounds", 3)
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status = server.refusals.pop() if server.refusals else 200
+            server.messages += [body] * (status == 200)
+            self.send_response(status)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages, server.refusals = [], []
+        monkeypatch.setenv("MATRIX_WEBHOOK", f"http://127.0.0.1:{server.server_port}/secret-path")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def test_ten_nights_give_two_messages(project, library, webhook):
+    project.matrix("source.mylib: main", LIBRARY_MATRIX)
+    for night in range(1, 11):
+        library.commit(f"Before night {night}", {"notes": f"{night}"})
+        if night == 6:
+            culprit = library.commit("Check <every> bound", {"mylib.py": "COST = 15"})
+            library.commit("Tidy", {"notes": ""})
+        if night == 9:
+            library.git("revert", "--no-edit", culprit)
+        project.run(*NIGHTLY, "--bisect", "10m", code=int(6 <= night < 9))
+        assert len(webhook.messages) == (night >= 6) + (night >= 9)
+    first, second = webhook.messages
+    assert f"First bad commit: {culprit[:10]} Check &lt;every&gt; bound" in first["text"]
+    assert first["opened"][0]["ratio"] == pytest.approx(1.5)
+    assert second["summary"].startswith("Fixed: source.mylib")
+
+    changes = project.json("history")["changes"]
+    assert [(c["axes"]["source.mylib"], round(c["ratio"], 2)) for c in changes] == [
+        ("main", 1.5),
+        ("main", 0.67),
+    ]
+    assert "source.mylib" in changes[0]["changed"]
+    assert "2 lasting changes" in (project.folder / "results/index.html").read_text()
+
+
+def test_a_slower_machine_is_not_blamed_and_accept_ends_an_alert(
+    project, library, webhook, monkeypatch, tmp_path
+):
+    slowed = LIBRARY_MATRIX.replace(
+        "mylib.COST", 'mylib.COST * int(open("/%s").read())' % (tmp_path / "x")
+    )
+    project.matrix("source.mylib: main", slowed)
+    (tmp_path / "x").write_text("1")
+    project.run(*NIGHTLY)
+    (tmp_path / "x").write_text("2")
+    library.commit("Harmless", {"notes": ""})
+    assert project.json(*NIGHTLY)["verdict"] == "none"
+
+    # The accepted environment survives `clean`, and is rebuilt if it is lost anyway.
+    assert len(project.json("clean", "--all")["removed"]) > 1
+    (accepted,) = tmp_path.glob("cache/venvs/*")
+    (accepted / "matrix-labels.json").unlink()
+
+    sha = library.commit("Slow", {"mylib.py": "COST = 20"})
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    webhook.refusals += [503] * 3
+    result = project.run(*NIGHTLY, "--junit", "out.xml", "--format", "json", code=1)
+    assert causes(json.loads(result.stdout)) == [("work", "slower", {"source.mylib": sha})]
+    assert "sends the message again" in result.stderr and "secret-path" not in result.stderr
+    assert "2.00x slower" in (tmp_path / "summary.md").read_text()
+    assert ElementTree.parse(project.folder / "out.xml").find("testsuite").get("failures") == "1"
+
+    webhook.refusals += [500]
+    library.commit("Slower", {"mylib.py": "COST = 40"})
+    project.run(*NIGHTLY, code=1)
+    assert [round(m["opened"][0]["ratio"]) for m in webhook.messages] == [2, 4]
+    project.run("accept")
+    project.run(*NIGHTLY)
+    assert len(webhook.messages) == 2
+
+
+def test_a_failure_alerts_once_and_again_when_mended(project, library, webhook):
+    project.matrix("source.mylib: main", LIBRARY_MATRIX)
+    library.commit("Break", {"mylib.py": "def"})
+    for _ in range(2):
+        project.run(*NIGHTLY, code=3)
+    library.commit("Mend", {"mylib.py": "COST = 10"})
+    project.run(*NIGHTLY)
+    project.write("skip.py", "import unittest\ndef bench_a(): raise unittest.SkipTest('no')")
+    project.matrix("", "benchmarks: [skip.py]")
+    project.run(*NIGHTLY, code=3)
+    assert [m["summary"].split(":")[0] for m in webhook.messages] == [
+        "Failed",
+        "Fixed",
+        "Nothing was measured",
+    ]
+
+
+def test_a_broken_matrix_alerts(project, webhook):
+    project.write("matrix.yaml", "axes: [")
+    project.run("nightly", code=2)
+    assert "matrix.yaml:1" in webhook.messages[0]["text"]
+
+
+def test_two_nightlies_never_overlap(project):
+    project.printing("10", "")
+    with StandingFile(project.folder / "results", project.folder / "matrix.yaml").held():
+        assert "still running" in project.run(*NIGHTLY, code=3).stderr
+    project.run(*NIGHTLY)
+
+
+def test_schedules_pass_their_own_checkers(project, tmp_path):
+    project.printing("10", "")
+    odd = project.folder / 'it\'s 100% "$odd".yaml'
+    (project.folder / "matrix.yaml").rename(odd)
+    for scheduler in ("systemd", "github"):
+        project.run("schedule", scheduler, "-f", odd.name, "--at", "3:05", "--write", "out")
+    units = sorted(project.folder.glob("out/*.[st]*"))
+    checked = subprocess.run(
+        [need("systemd-analyze"), "verify", *units], capture_output=True, text=True
+    )
+    assert (checked.returncode, "torch-matrix" in checked.stderr, len(units)) == (0, False, 2)
+    subprocess.run(
+        [need("actionlint"), project.folder / "out/torch-matrix-nightly.yml"], check=True
+    )
+
+    line = project.run("schedule", "cron", "-f", odd, "--at", "3:05").stdout
+    assert line.startswith("5 3 * * * ")
+    command = line.split(None, 5)[5].replace("\\%", "%")  # as cron does
+    subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True)
+    assert project.stored().header.kind == "nightly"
+
+
+def test_clean_removes_only_what_is_ours_and_old(project, index, runtime, tmp_path):
+    index.add_torch("2.6.0", cost=101)
+    index.add_torch("2.7.0", cost=102)
+    project.write(
+        "matrix.yaml", f"{runtime}  torch: [2.6.0, 2.7.0]\nbenchmarks: [{{command: 'true'}}]"
+    )
+    old, new = (cell["environment"] for cell in project.json("run", "--rounds", 1)["cells"])
+    assert project.json("clean")["removed"] == []
+    for mark in tmp_path.glob("cache/used/*"):
+        os.utime(mark, (1e9, 1e9))
+    project.run("build", "--only", "torch=2.7.0")
+    for options in (["--dry-run"], []):
+        assert [item["name"] for item in project.json("clean", *options)["removed"]] == [old]
+    assert [item["name"] for item in project.json("clean", "--max-size", "0")["removed"]] == [new]
+    project.run("report")
+    project.run("clean", "--runs-older-than", "1ms")
+    project.run("report", code=2)
