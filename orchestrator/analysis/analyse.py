@@ -99,10 +99,7 @@ class _Analyser:
     def judge_hosts(self) -> None:
         across = AcrossHosts(self._run, self.findings)
         self.comparisons += across.comparisons
-        self.findings += [
-            replace(f, moved_with=self.observed.moved_with(f.ends, f.old, f.benchmark))
-            for f in across.findings
-        ]
+        self.findings += map(self.observed.completed, across.findings)
 
     def judge_metric(self, chosen: list[Series], every: list[Series]) -> None:
         all_levels = limit_borrowing([estimate_levels(series.logs) for series in chosen])
@@ -124,12 +121,7 @@ class _Analyser:
             findings = judge.findings(ids)
             if series.metric == "first_call" and ("time" in check or "first_call" not in check):
                 findings = [f for f in findings if not _only_echoes_the_step(f, self.observed)]
-            self.findings += [
-                replace(
-                    finding, moved_with=self.observed.moved_with(finding.ends, finding.old, name)
-                )
-                for finding in _with_shares(findings)
-            ]
+            self.findings += map(self.observed.completed, _with_shares(findings))
             if series.metric in ("time", *check):
                 self.comparisons += judge.comparisons(ids)
             if series.metric == "time":

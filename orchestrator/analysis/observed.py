@@ -1,11 +1,13 @@
 """What the fingerprints show: whether an axis changed anything, and what moved along with it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
 from ..model.axes import family, members
 from ..model.cell import Cell
+from ..model.findings import Finding
 from ..model.run import Fingerprint, Process, Run
 
 _VERSIONS = (
@@ -96,6 +98,18 @@ class Observed:
         return all(
             self._are_alike(self._cells[old], self._cells[new], axes, benchmark)
             for old, new in pairs
+        )
+
+    def completed(self, finding: Finding) -> Finding:
+        """With what moved along with its cause, and the versions behind words like `bundled`."""
+        old, new = map(self.fingerprint, finding.ends)
+        axes = (
+            axis for axis in finding.old if axis in _VERSIONS and old.get(axis) != new.get(axis)
+        )
+        return replace(
+            finding,
+            moved_with=self.moved_with(finding.ends, finding.old, finding.benchmark),
+            loaded={axis: (old.get(axis), new.get(axis)) for axis in axes},
         )
 
     def moved_with(

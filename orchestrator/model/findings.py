@@ -27,6 +27,7 @@ class Finding:
     separating: tuple[dict[str, str | None], ...] = ()  # cells that would undo the confounding
     share: float | None = None  # of the whole change, where there are independent causes
     moved_with: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    loaded: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)  # for `old`
 
     @property
     def kind(self) -> str:

@@ -32,6 +32,9 @@ def line_for(axis: str, value: str, cuda: str | None) -> str | None:
     kind, name = family(axis), axis.partition(".")[2]
     if kind == "env" and value != INHERITED:
         return f"unset {name}" if value == UNSET else f"export {name}={shlex.quote(value)}"
+    if name == "sdpa" and value != DEFAULT:
+        back_end = "MATH" if value == "math" else f"{value.upper()}_ATTENTION"
+        return f"with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.{back_end}): ..."
     if kind == "set" and value != DEFAULT:
         return setting_line(name, value)
     if axis == "cudnn" and cuda and value != BUNDLED and not is_path(value):

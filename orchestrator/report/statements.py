@@ -5,9 +5,11 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ..model.axes import Axes
 from ..model.findings import Analysis, Comparison, Finding
 from ..model.run import Run
 from ..model.text import counted, listed, redact
+from ..spec.values import numbers
 from .wording import changes, direction, factor, figures, percent, settings
 
 _MOST_STATEMENTS = 10
@@ -74,11 +76,21 @@ def _separation(finding: Finding) -> Iterator[str]:
         yield f"    - {{{', '.join(values)}}}"
 
 
+def _spelled_out(finding: Finding, values: Axes, side: int) -> Axes:
+    """`bundled` or a folder says little without the version that it stood for."""
+    vague = {
+        axis: f"{value_text(value)} ({seen})"
+        for axis, value in values.items()
+        if value and not numbers(value) and (seen := finding.loaded.get(axis, (None, None))[side])
+    }
+    return {**values, **vague}
+
+
 def statement(
     group: Sequence[Finding], with_context: bool, with_pairs: bool = True
 ) -> Iterator[str]:
     first = group[0]
-    changed = changes(first.old, first.cause)
+    changed = changes(_spelled_out(first, first.old, 0), _spelled_out(first, first.cause, 1))
     effects = listed([effect(finding) for finding in group], most=4)
     conditions = settings({axis: v for axis, v in first.cause.items() if axis not in first.old})
     only = f", only with {listed(conditions)}" if conditions else ""
@@ -131,6 +143,7 @@ def unclear_lines(run: Run, unclear: Sequence[Comparison], leads: bool) -> Itera
     start = "Unclear" if leads else "Also unclear"
     if names := list(dict.fromkeys(c.benchmark for c in unclear if c.why == "profiler")):
         yield f"{start}: {listed(names)} ran under a profiler, which distorts timings; remove it."
+        start = "Also unclear"
     if few := [c for c in unclear if c.why == "rounds"]:
         largest = max(few, key=lambda c: max(c.ratio, 1 / c.ratio))
         yield (

@@ -160,7 +160,8 @@ class DockerRuntime:
         image = self.environment(recipe).name
         # The host's network, so that its proxy, VPN and name servers work as they do for pip.
         command = [*self.engine.command(), "build", "--network=host"]
-        command += ["--layers", "--format=docker"] if podman else ["--progress=plain"]
+        # Podman's layer cache overlooks mounted files, and would give every cell the same packages.
+        command += ["--layers=false", "--format=docker"] if podman else ["--progress=plain"]
         command += ["--target", recipe.target, "--build-arg", f"JOBS={job.compile_jobs}"]
         if recipe.target == "wheel" and not podman:
             command += ["--output", str(job.context / "wheel")]

@@ -42,7 +42,9 @@ print(json.dumps([sys.executable, sys.version, [[i, os.stat(i).st_mtime] for i i
 
 def _worker_variables(environment: Environment, device: Device) -> dict[str, str]:
     variables = {**os.environ, "CUDA_VISIBLE_DEVICES": ",".join(g.uuid for g in device.gpus)}
-    if environment.name != environment.python:  # ours: keep other packages out
+    # A venv of ours keeps other packages out. An overlay must see just what its base sees.
+    is_overlay = any(Path(environment.name).glob("lib/*/site-packages/_base.pth"))
+    if environment.name != environment.python and not is_overlay:
         for name in ("PYTHONPATH", "PYTHONHOME"):
             variables.pop(name, None)
     return variables

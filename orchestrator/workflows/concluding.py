@@ -25,7 +25,7 @@ def finding_of(
     share: float | None = None,
 ) -> Finding:
     was = {axis: value for axis, value in old.axes.items() if axis in axes}
-    return Finding(
+    finding = Finding(
         benchmark=change.benchmark,
         metric=change.metric,
         ratio=change.ratio,
@@ -38,5 +38,5 @@ def finding_of(
         pairs_agreeing=1,
         ratios=(change.ratio, change.ratio),
         share=share,
-        moved_with=observed.moved_with((old.id, new.id), was, change.benchmark),
     )
+    return observed.completed(finding)
