@@ -117,6 +117,18 @@ def _variables(step: dict[str, Any], work: Path) -> dict[str, str]:
     return {**variables, **step["variables"]}
 
 
+def _run(command: list[str], folder: Path, variables: dict[str, str], secrets: list[str]) -> int:
+    with subprocess.Popen(
+        command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        for line in process.stdout or ():
+            for secret in secrets:
+                line = line.replace(secret.encode(), b"***")
+            sys.stdout.buffer.write(line)
+            sys.stdout.flush()
+    return process.returncode
+
+
 def main(work: Path) -> None:
     step, source = inputs(), work / "source"
     install(step["tools"], constraints=step["constraints"])
@@ -127,7 +139,7 @@ def main(work: Path) -> None:
     command = [names.get(word, word) for word in step["command"]]
     shutil.rmtree(source / "dist", ignore_errors=True)
     print("running:", *command, flush=True)
-    if subprocess.call(command, cwd=source, env=variables):
+    if _run(command, source, variables, step.get("secrets", [])):
         sys.exit(1)
     wheels = list(source.glob("dist/*.whl"))
     if len(wheels) != 1:

@@ -29,7 +29,7 @@ from ..runtimes.worker import Job, Worker
 from ..spec import labels
 from ..store.cache import Built, Cache
 from .compiling import compile_jobs
-from .context import scripts_digest, write_context
+from .context import reveal_secrets, scripts_digest, write_context
 from .pinning import Pinner
 from .recipes import recipe_for
 
@@ -104,6 +104,7 @@ class Builder:
         try:
             write_context(recipe, context, lambda wheel: wheels[wheel.key])
             if recipe.source:
+                reveal_secrets(context, self._project.secrets)
                 self._repositories.check_out(recipe.source, context / "source")
             jobs = compile_jobs(host.cores(), host.memory_bytes(), self._compiling_at_once)
             marks = {f"axis.{axis}": redact(value) for axis, value in order.axes.items()}

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -34,6 +34,18 @@ def _dockerfile(recipe: Recipe) -> str:
     return text.replace("ARG JOBS\n", "ARG JOBS=2\n").replace(
         "ARG LIBRARY_PATH_KEPT\n", f"ARG LIBRARY_PATH_KEPT={json.dumps(recipe.library_path)}\n"
     )
+
+
+def reveal_secrets(folder: Path, secrets: Mapping[str, str]) -> None:
+    """To the compile step alone, from which only a wheel leaves."""
+    if (file := folder / "inputs/compile/step.json").exists():
+        step = json.loads(file.read_bytes())
+        variables = {name: secrets.get(value, value) for name, value in step["variables"].items()}
+        step |= {
+            "variables": variables,
+            "secrets": sorted({*variables.values()} & {*secrets.values()}),
+        }
+        file.write_text(json.dumps(step))
 
 
 def write_context(recipe: Recipe, folder: Path, wheel_of: Callable[[Recipe], Path | None]) -> None:

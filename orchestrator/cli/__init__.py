@@ -29,6 +29,7 @@ from . import (
     report,
     repro,
     schedule,
+    schema,
     shell,
 )
 
@@ -54,6 +55,7 @@ app.command()(schedule.schedule)
 app.command()(history.history)
 app.command()(shell.shell)
 app.command()(clean.clean)
+app.command()(schema.schema)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,7 +1,7 @@
 """A cell -> the worker's job, and the worker's outcome -> a stored process. Pure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -15,7 +15,7 @@ from ..spec import labels
 from ..spec.values import settings_of, variables_of
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
-_RESULT_FIELDS = {field.name for field in fields(Result)}
+_RESULT_FIELDS = {each.name for each in fields(Result)}
 _MOST_WAITING = 4
 
 
@@ -26,6 +26,7 @@ class Files:
     archive: bytes | None = None
     folder: str = "."
     import_paths: tuple[str, ...] = ()
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by placeholder
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def job_for(
             for task in tasks
         ],
         settings=settings_of(cell.axes),
-        variables=variables_of(cell.axes),
+        variables={n: v and files.secrets.get(v, v) for n, v in variables_of(cell.axes).items()},
         folder=files.folder,
         import_paths=files.import_paths,
         compiled=["torch", *map(canonicalize_name, packages)],

@@ -72,6 +72,7 @@ class Matrix:
     hosts: Mapping[str, Host]
     build_on: str | None
     registry: str | None
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by placeholder
 
     def mentions(self) -> list[tuple[Place, str, str]]:
         """Every place that gives an axis a value: (place, axis, value)."""

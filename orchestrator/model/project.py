@@ -19,6 +19,7 @@ class Project:
     python: str = "3.11"  # for requests that name none
     gpu: Gpu | None = None
     for_gpu: bool = False  # builds may happen on a machine without one
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by placeholder
 
     def path(self, typed: str) -> Path:
         # Not resolved: a venv's python is a link, and following it would leave the venv.

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_URL_CREDENTIALS = re.compile(r"(?<=://)(?!git@)[^/\s]+@")  # a password may hold an @
 _URL_TOKEN = re.compile(r"(?i)([?&][\w-]*(?:token|key|secret|signature|sig|password)=)[^&\s#]+")
 
 

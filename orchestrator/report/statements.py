@@ -10,7 +10,7 @@ from ..model.findings import Analysis, Comparison, Finding
 from ..model.run import Run
 from ..model.text import counted, listed, redact
 from ..spec.values import numbers
-from .wording import changes, direction, factor, figures, percent, settings
+from .wording import changes, direction, factor, figures, percent, settings, value_text
 
 _MOST_STATEMENTS = 10
 _SUBJECTS = {

@@ -101,7 +101,11 @@ class DockerRuntime:
             if reference not in self._bases:
                 image = self._inspect(reference)
                 if image is None or (refresh and image["RepoDigests"]):
-                    self.pull(reference)
+                    try:
+                        self.pull(reference)
+                    except MatrixError as error:
+                        fix = "check the name, set mirrors.registry, or use runtime: venv"
+                        raise MatrixError(f"{error}; {fix}") from None
                     image = self._inspect(reference)
                 assert image
                 variables = dict(

@@ -14,6 +14,7 @@ from . import values
 from .document import read_document
 from .hosts import host_problem, parse_hosts
 from .schema import EntrySchema, HostSchema, MatrixSchema, MirrorsSchema, SlurmSchema, SourceSchema
+from .secrets import with_secrets_masked
 from .units import parse_duration, parse_percentage
 
 DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
@@ -221,4 +222,4 @@ def parse_matrix(data: bytes, file: str, mirrors: Mapping[str, str] | None = Non
     )
     _check_axes(matrix)
     _check_exclusions(matrix)
-    return matrix
+    return with_secrets_masked(matrix)

@@ -20,7 +20,7 @@ _SPEED_VARIABLE = re.compile(
     r"(CUDA|CUDNN|CUBLAS|NCCL|NVIDIA_TF32|TORCH|PYTORCH|TRITON|ATEN|OMP|GOMP|KMP|MKL|OPENBLAS"
     r"|DNNL|ONEDNN|MALLOC)[A-Z0-9]*_|LD_PRELOAD$|LD_LIBRARY_PATH$|GLIBC_TUNABLES$"
 )
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|_KEY$")
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS(W|_|$)|CREDENTIAL|AUTH|API_?KEY|_KEY(_|$)")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 # Set by us or by torch to a path or an id that differs in every process.
 _INCIDENTAL = {

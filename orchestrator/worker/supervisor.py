@@ -19,6 +19,7 @@ from typing import Any
 
 from . import children, cores, fingerprint, locks, machine, scripts, variables
 from .nvml import Gpu
+from .secrets import scrubbed
 from .session import Session
 from .signals import announce
 from .watch import Watch
@@ -163,7 +164,10 @@ class Supervisor:
             self._result.update(watch.stop())
         out = self._root / "out"
         out.mkdir(exist_ok=True)
-        (out / "log").write_text("".join(self._log), encoding="utf-8")
+        (out / "log").write_text(scrubbed("".join(self._log), self._variables), encoding="utf-8")
+        for outcome in (self._result, *self._result["results"].values()):
+            if outcome.get("reason"):
+                outcome["reason"] = scrubbed(outcome["reason"], self._variables)
         result = {**self._result, "startup": self._startup, "fingerprint": self._facts}
         (out / "result.json").write_text(json.dumps(result))
         announce("done")

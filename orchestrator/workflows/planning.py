@@ -221,6 +221,7 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
         python,
         gpu,
         device != "cpu",
+        matrix.secrets,
     )
 
     warnings = expand.idle_axes(cells)

@@ -40,7 +40,12 @@ def data_on(name: str, plan: Plan) -> dict[str, Path]:
 def packed_files(plan: Plan) -> Files:
     benchmarks = plan.benchmarks
     archive = pack({f"files/{name}": path for name, path in benchmarks.files.items()})
-    return Files(archive if benchmarks.files else None, benchmarks.folder, benchmarks.import_paths)
+    return Files(
+        archive if benchmarks.files else None,
+        benchmarks.folder,
+        benchmarks.import_paths,
+        plan.matrix.secrets,
+    )
 
 
 class _Courier:
