@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from orchestrator.model.axes import Axes
 from orchestrator.model.benchmark import Task
 from orchestrator.model.cell import Cell
 from orchestrator.model.run import Header, Options, Process, Result, RoundEnd, Run
+from orchestrator.store.runs import RunFolder
+from orchestrator.store.summaries import summary_of
 
 Truth = Callable[[Axes, str], float]  # a cell's cost for a benchmark
 Noise = Callable[[int], np.ndarray]  # a round's log errors, cells by benchmarks
@@ -80,3 +84,20 @@ def invent(
             rounds=(*run.rounds, RoundEnd(str(number), 0.0)),
         )
     return run
+
+
+def stored_nights(
+    folder: Path, nights: int, cells: int, benchmarks: int, night: Callable = lambda _: (1, {})
+) -> None:
+    """`night` takes its number, and gives that night's cost and fingerprint."""
+    noise = Machine().noise((cells, benchmarks), np.random.default_rng(0))
+    for number in range(nights):
+        cost, seen = night(number)
+        run = invent(factorial([cells]), benchmarks, lambda *_, cost=cost: cost, noise, rounds=4)
+        day = date(2026, 1, 1) + timedelta(number)
+        header = replace(run.header, id=f"{day:%Y%m%d}-020000-0000", created=f"{day}T02:00:00Z")
+        stored = RunFolder(folder / header.id)
+        name = stored.save_fingerprint(seen)
+        processes = tuple(replace(process, fingerprint=name) for process in run.processes)
+        stored.write(replace(run, header=header, processes=processes))
+        summary_of(stored)

@@ -1,5 +1,6 @@
 """YAML -> plain data with line numbers. Scalars stay text as typed: 9.10 is not 9.1."""
 
+import re
 from typing import Any
 
 import yaml
@@ -11,6 +12,7 @@ from ..model.matrix import Origin, Place
 MAX_BYTES = 2 << 20
 MAX_NODES = 200_000
 _MAX_DEPTH = 30
+_INDENTED = re.compile(r" *\t[ \t]*[^\s#]")
 _MERGE = "tag:yaml.org,2002:merge"
 _UNSTORABLE = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:binary")
 _FIXES = {
@@ -20,6 +22,18 @@ _FIXES = {
     "undefined alias": "quote a value that starts with *",
     "but found another document": "keep one document in the file",
 }
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML allows tabs anywhere but in indentation. PyYAML allows them nowhere."""
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        while self.peek() == "\t" and (
+            self.flow_level or not _INDENTED.match(self.buffer, self.pointer - self.column)
+        ):
+            self.forward()
+            super().scan_to_next_token()
 
 
 class _Reader:
@@ -106,7 +120,7 @@ def read_document(data: bytes, file: str) -> tuple[Any, Origin]:
     reader = _Reader(file)
     try:
         text = decode(data)
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        root = yaml.compose(text, Loader=_Loader)
         return root and reader.read(root, ()), Origin(file, reader.lines)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

@@ -13,12 +13,12 @@ import pytest
 from orchestrator.model.cell import Environment
 from orchestrator.model.device import Device, Gpu
 from orchestrator.model.errors import MatrixError
+from orchestrator.model.hosts import Host
 from orchestrator.runtimes.docker import DockerRuntime
 from orchestrator.runtimes.engine import buildkit_client
 
-from ..commands.test_build import COST
 from ..conftest import BASE
-from ..support.packages import torch_files, write_wheel
+from ..support.packages import TORCH_COST, torch_files, write_wheel
 
 GPU = Gpu(0, "GPU-8f6c1d2e-0000-0000-0000-000000000000", "H100", (9, 0), "580.0")
 
@@ -26,9 +26,9 @@ GPU = Gpu(0, "GPU-8f6c1d2e-0000-0000-0000-000000000000", "H100", (9, 0), "580.0"
 def test_the_engine_gets_the_device_request_that_the_cli_sends(engine):
     command = [buildkit_client(), "create", "--gpus", f"device={GPU.uuid}", BASE]
     theirs = engine.containers.get(subprocess.check_output(command, text=True).strip())
-    sandbox = DockerRuntime().open(Environment("docker", BASE, "python3"), Device((GPU,)), {})
+    sandbox = DockerRuntime(Host()).open(Environment("docker", BASE, "python3"), Device((GPU,)), {})
     try:
-        ours = engine.containers.get(sandbox._id).attrs["HostConfig"]["DeviceRequests"]
+        ours = engine.containers.get(sandbox.id).attrs["HostConfig"]["DeviceRequests"]
         assert ours == theirs.attrs["HostConfig"]["DeviceRequests"]
         assert ours[0]["DeviceIDs"] == [GPU.uuid]
         with pytest.raises(MatrixError, match="NVIDIA Container Toolkit"):
@@ -69,7 +69,7 @@ def test_images_are_labelled_and_share_layers(project, index, engine):
     for version in ("1.0", "2.0"):
         index.add("tool", version)
     axes = f"axes: {{base: '{BASE}', torch: 2.7.0, pip.tool: [1.0, 2.0]}}"
-    project.write("matrix.yaml", f"{axes}\n{COST}")
+    project.write("matrix.yaml", f"{axes}\n{TORCH_COST}")
     images = [engine.images.get(c["environment"]) for c in project.json("build")["cells"]]
     assert [image.labels["torch-matrix.axis.pip.tool"] for image in images] == ["1.0", "2.0"]
     first, second = (image.attrs["RootFS"]["Layers"] for image in images)
@@ -95,7 +95,7 @@ def test_credentials_reach_the_index_and_nothing_else(project, engine, tmp_path,
         monkeypatch.delenv("PIP_NO_INDEX")
         monkeypatch.setenv("PIP_INDEX_URL", f"http://me:hunter2@127.0.0.1:{server.server_port}/")
         axes = f"axes: {{base: '{BASE}', torch: 2.5.1, pip.tool: {version}}}"
-        project.write("matrix.yaml", f"{axes}\n{COST}")
+        project.write("matrix.yaml", f"{axes}\n{TORCH_COST}")
         cell = project.json("run", "--rounds", 1)["cells"][0]
         server.shutdown()
     assert b"hunter2" not in b"".join(engine.images.get(cell["environment"]).save())
@@ -116,7 +116,7 @@ def test_a_cuda_base_with_no_python_gets_one(project, index, make_image, monkeyp
     make_image(f"{_BANNER}RUN apt-get purge -y -qq --auto-remove python3.11-minimal", tag)
     index.add_torch("2.7.0", cuda="12.6")
     axes = "axes: {torch: 2.7.0, python: 3.11}"
-    project.write("matrix.yaml", f"runtime: docker\n{_MIRROR}{axes}\n{COST}")
+    project.write("matrix.yaml", f"runtime: docker\n{_MIRROR}{axes}\n{TORCH_COST}")
     cell = project.json("run", "--rounds", 1)["cells"][0]
     assert cell["resolved"]["base"].startswith(f"{tag}@sha256:")
     assert cell["observed"]["python"].startswith("3.11")
@@ -144,7 +144,7 @@ def test_an_nvcr_base_keeps_its_torch_or_replaces_it_cleanly(project, index, mak
   kept: {{base: 'nvcr:25.03'}}
   replaced: {{base: 'nvcr:25.03', torch: 2.6.0}}
 """
-    project.write("matrix.yaml", f"{_MIRROR}{setups}requirements: [vision]\n{COST}")
+    project.write("matrix.yaml", f"{_MIRROR}{setups}requirements: [vision]\n{TORCH_COST}")
     cells = project.json("run", "--rounds", 1)["cells"]
     assert [cell["observed"]["torch"] for cell in cells] == ["2.6.0", theirs, "2.6.0"]
     run = project.stored()

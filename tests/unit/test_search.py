@@ -1,0 +1,90 @@
+"""Searches over planted histories. benchmarks/search.py runs the same trials at full size."""
+
+import numpy as np
+import pytest
+
+from benchmarks import search
+from benchmarks.search import WORK, Planted, first_bad, history
+from orchestrator.model.run import Options
+from orchestrator.search import explain
+from orchestrator.search.bisect import bisect
+from orchestrator.search.isolate import Space, isolate
+from orchestrator.search.survey import OutOfTime
+
+ROUTE = list(map(str, range(64)))
+
+
+def trials(trial, count):
+    return np.array([trial(np.random.default_rng(seed)) for seed in range(count)]).T
+
+
+def planted(cost):
+    return Planted(cost, np.random.default_rng(0))
+
+
+def test_the_targets_in_small():
+    right, tried, _ = trials(search.one_step, 30)
+    assert right.all()
+    assert tried.mean() <= 14
+    assert not trials(search.culprit_without_a_step, 100)[0].any()
+    right, tried, _ = trials(search.causes_among_eight, 30)
+    assert right.all()
+    assert tried.max() <= 16
+
+
+@pytest.mark.parametrize("steps", [{1: 2}, {63: 2}, {30: 0.5}, {10: 1.5, 50: 1.5}, {30: 2, 31: 2}])
+def test_steps_anywhere(steps):
+    assert first_bad(planted(history(steps)), 64) == list(steps)
+
+
+def test_one_misleading_measurement_is_recovered_from():
+    honest, lied = planted(history({40: 1.5})), []
+
+    def measure(points, gauges, rounds):
+        found = honest(points, gauges, rounds)
+        if points[0] == "31" and not lied:
+            lied.append(True)
+            for costs in found:
+                costs["31", WORK] *= 1.5
+        return found
+
+    assert first_bad(measure, 64) == [40]
+    assert lied
+
+
+def test_broken_candidates_give_a_range():
+    (step,) = bisect([ROUTE], planted(history({31: 2}, {30, 31})), [WORK], Options()).steps
+    assert (step.last_good, step.untested, step.first_bad) == ("29", ("30", "31"), "32")
+
+
+def test_a_search_out_of_time_says_where_it_stands_and_names_nothing():
+    honest = planted(history({40: 2}))
+
+    def measure(*request):
+        if len(honest.tried) > 3:
+            raise OutOfTime
+        return honest(*request)
+
+    outcome = bisect([ROUTE], measure, [WORK], Options())
+    (left,) = outcome.unresolved
+    assert (outcome.steps, left.why) == ([], "budget")
+    assert 0 < int(left.good) < 40 <= int(left.bad)
+
+
+def test_isolate_steps_round_a_cell_that_cannot_exist():
+    space = Space("abcd", lambda point: None if "c" in point and "a" not in point else point)
+    outcome = isolate(space, planted(lambda point, _: 1 + ("c" in point)), [WORK], Options())
+    found = outcome.breakdowns[WORK]
+    assert ([effect.axes for effect in found.effects], found.needed) == ([{"c"}], {"a"})
+
+
+@pytest.mark.parametrize(
+    ("slow", "kind"),
+    [
+        ({"other": (2, 1)}, "other kernels"),
+        ({"gemm": (2, 1)}, "slower kernels"),
+        ({"gemm": (1, 1)}, "host overhead"),
+    ],
+)
+def test_the_kind_of_slowdown(slow, kind):
+    assert explain.kind_of("time", explain.work_diff({"gemm": (1, 1)}, slow), 2, 1) == kind
