@@ -1,0 +1,204 @@
+"""Kills, full disks, damage and unruly benchmarks. Nothing is lost, and nothing is left behind."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from orchestrator.store.runs import Results
+
+from ..support.packages import LIBRARY_MATRIX
+from ..support.project import causes
+from ..support.services import need_root, wait_until
+
+WORK = r"benchmarks: [{name: work, command: sh work.sh, metric: 'took (\S+)', unit: ms}]"
+
+
+def processes_of(tmp_path):
+    """All that were started for this test, found by the cache folder in their variables."""
+    mark, found = f"MATRIX_CACHE_DIR={tmp_path}/cache\0".encode(), []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            variables = (folder / "environ").read_bytes()
+            if mark in variables or f"={tmp_path}/cache/".encode() in variables:
+                found.append((folder / "cmdline").read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def measured(project):
+    runs = (folder.read() for folder in Results(project.folder / "results").oldest_first())
+    return {(p.round, p.cell, repr(p.results)) for run in runs for p in run.processes}
+
+
+def killed_again_and_again(project, tmp_path, command, kills, latest):
+    """Each at a seeded moment after the command's first line, and each time it goes on."""
+    moments, kept = random.Random(command[0]), measured(project)
+    runs = len(Results(project.folder / "results").oldest_first())
+
+    def next_command():
+        has_run = len(Results(project.folder / "results").oldest_first()) > runs
+        return [*command, *["--resume"] * has_run]
+
+    landed = 0
+    for _ in range(kills):
+        with project.start(*next_command()) as process:
+            process.stderr.readline()
+            time.sleep(moments.uniform(0, latest))
+            process.kill()
+        landed += process.returncode == -signal.SIGKILL
+        assert measured(project) >= kept
+        kept = measured(project)
+    assert landed == kills
+    wait_until(lambda: not processes_of(tmp_path), 10)
+    return next_command(), kept
+
+
+def test_kill_9_during_build(project, tmp_path, library):
+    shas = [library.commit(f"Change {n}", {"mylib.py": f"COST = {n + 1}"}) for n in range(8)]
+    project.matrix(f"source.mylib: [{', '.join(shas)}]", LIBRARY_MATRIX)
+    killed_again_and_again(project, tmp_path, ["build"], 12, 0.6)
+    cells = project.json("run", "--rounds", 1)["cells"]
+    assert [round(c["benchmarks"]["work"]["seconds"] * 1000) for c in cells] == list(range(1, 9))
+
+
+def test_kill_9_during_bench(project, tmp_path):
+    project.printing("10 * A", "env.A: [1, 2]")
+    resume, kept = killed_again_and_again(project, tmp_path, ["bench", "--rounds", 16], 14, 0.4)
+    report = project.json(*resume)
+    assert (report["rounds"], causes(report)) == (16, [("work", "slower", {"env.A": "2"})])
+    assert measured(project) > kept > set()
+
+
+def test_kill_9_during_bisect(project, tmp_path):
+    project.printing("10 + 10 * (A > 2)", "env.A: [1, 2, 3, 4]")
+    command = ["bisect", "env.A", "--rounds", 3]
+    resume, kept = killed_again_and_again(project, tmp_path, command, 12, 0.8)
+    assert [step["first_bad"] for step in project.json(*resume)["steps"]] == ["3"]
+    assert measured(project) > kept > set()
+
+
+def test_kill_9_during_nightly(project, tmp_path, library):
+    project.matrix("source.mylib: main", LIBRARY_MATRIX)
+    project.run("nightly", "--rounds", 1)
+    library.commit("Slow down", {"mylib.py": "COST = 20"})
+    resume, kept = killed_again_and_again(project, tmp_path, ["nightly", "--rounds", 12], 12, 1.2)
+    assert project.json(*resume, code=1)["findings"][0]["ratio"] == pytest.approx(2)
+    assert measured(project) > kept
+
+
+def endless(project, runtime, tmp_path):
+    """Started, and in the middle of a benchmark."""
+    project.write("work.sh", "setsid sleep 600 & sleep 600")
+    axes = f"  install: preinstalled\n  env.MATRIX_CACHE_DIR: {tmp_path}/cache\n  env.A: [1, 2]"
+    project.write("matrix.yaml", f"{runtime}{axes}\n{WORK}")
+    process = project.start("run")
+    wait_until(lambda: processes_of(tmp_path).count(b"sleep\x00600\x00") == 2)
+    return process
+
+
+def containers_of(process, runtime, request):
+    if "docker" not in runtime:
+        return []
+    listed = request.getfixturevalue("engine").api.containers(all=True)
+    owners = [container["Labels"].get("torch-matrix.owner", "") for container in listed]
+    return [owner for owner in owners if owner.endswith(f".{process.pid}")]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_nothing(project, runtime, tmp_path, request, how):
+    with endless(project, runtime, tmp_path) as process:
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+    assert process.returncode == 130
+    assert processes_of(tmp_path) == containers_of(process, runtime, request) == []
+    assert "--resume" in project.run("report", code=3).stdout
+
+
+def test_after_kill_9_timing_stops_and_the_next_command_clears_up(
+    project, runtime, tmp_path, request
+):
+    with endless(project, runtime, tmp_path) as process:
+        process.kill()
+    wait_until(lambda: not processes_of(tmp_path), 30)
+    project.run("build")
+    assert containers_of(process, runtime, request) == []
+
+
+def test_a_full_disk(project, tmp_path):
+    need_root()
+    project.printing("10 * A", "env.A: [1, 2]")
+    results = project.folder / "results"
+    results.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=28k", "tmpfs", results], check=True)
+    try:
+        assert "No space left" in project.run("bench", "--rounds", 8, code=3).stderr
+        kept = measured(project)
+        subprocess.run(["mount", "-o", "remount,size=10m", results], check=True)
+        assert project.json("bench", "--resume")["verdict"] == "regression"
+        assert measured(project) > kept > set()
+    finally:
+        subprocess.run(["umount", results], check=True)
+
+
+def test_a_torn_line_costs_only_itself_and_a_newer_format_is_left_alone(project):
+    project.printing("10 * A", "env.A: [1, 2]")
+    project.run("bench", "--rounds", 3)
+    (events,) = project.folder.glob("results/*/events.jsonl")
+    events.write_bytes(b"".join(events.read_bytes().splitlines(keepends=True)[:-2])[:-40])
+    assert len(project.stored().processes) == 5
+    report = project.json("bench", "--resume")
+    assert (report["rounds"], len(project.stored().processes)) == (3, 7)
+    assert "events.jsonl:8 is torn" in report["notes"][-1]
+
+    header = events.with_name("run.json")
+    header.write_text(json.dumps({**json.loads(header.read_text()), "format": 99}))
+    before = header.read_bytes(), events.read_bytes()
+    for command in (["report"], ["bench", "--resume"]):
+        assert "upgrade torch-matrix" in project.run(*command, code=2).stderr
+    assert (header.read_bytes(), events.read_bytes()) == before
+
+
+def test_a_run_has_one_writer(project):
+    project.write("work.sh", "sleep 600")
+    project.matrix("env.A: [1, 2]", WORK)
+    with project.start("bench") as first:
+        wait_until(lambda: list(project.folder.glob("results/*/run.json")))
+        refusal = project.run("bench", "--resume", code=3).stderr
+        first.terminate()
+    assert "another command is measuring" in refusal
+
+
+def test_a_benchmark_that_forks_or_prints_gigabytes(project, tmp_path):
+    project.write(
+        "bench.py",
+        """
+        import os, time
+
+        def bench_forks():
+            os.fork()
+            return lambda: None
+
+        def bench_leaves_a_daemon():
+            if not os.fork():
+                os.setsid()
+                time.sleep(600)
+            return lambda: None
+
+        def bench_prints():
+            for _ in range(2048):
+                os.write(1, b"x" * (1 << 20))
+            return lambda: None
+        """,
+    )
+    project.matrix()
+    results = project.json("bench", "--rounds", 1)["cells"][0]["benchmarks"]
+    assert [result["status"] for result in results.values()] == ["ok"] * 3
+    assert sum(map(os.path.getsize, project.folder.glob("results/*/logs/*"))) < 1 << 20
+    assert processes_of(tmp_path) == []
