@@ -13,7 +13,7 @@ from .model import Report
 from .nights import nightly_lines
 from .notes import cell_notes, context_line, run_notes, varying_axes
 from .pivot import Pivot, make_pivot
-from .statements import verdict_lines
+from .statements import side_lines, verdict_lines
 
 
 def analysis_of(run: Run) -> Analysis:
@@ -42,7 +42,7 @@ def _of_search(run: Run, cells: list[CellSummary]) -> tuple[list[str], list[Pivo
 def make_report(
     run: Run, folder: Path, rows: Sequence[str] = (), cols: Sequence[str] = ()
 ) -> Report:
-    analysis, cells = analysis_of(run), summarize(run)
+    analysis, cells, aside = analysis_of(run), summarize(run), []
     if run.header.kind in SEARCHES:
         verdict, tables = _of_search(run, cells)
     elif run.header.kind == "nightly":
@@ -53,7 +53,7 @@ def make_report(
         layout = (rows, cols) if rows or cols else (others, [NIGHT])
         tables = [make_pivot(run, analysis, cells, *layout)]
     else:
-        verdict = verdict_lines(run, analysis)
+        verdict, aside = verdict_lines(run, analysis), side_lines(run, analysis)
         tables = [make_pivot(run, analysis, cells, rows, cols)]
     return Report(
         run=run,
@@ -64,4 +64,5 @@ def make_report(
         tables=[table for table in tables if table.rows],
         notes=[*cell_notes(cells, folder), *run_notes(run, analysis)],
         folder=folder,
+        aside=aside,
     )

@@ -124,7 +124,7 @@ def render(report: Report, width: int | None = None) -> str:
         {
             "run": run.header.id,
             "verdict": analysis.verdict,
-            "summary": "\n".join(report.verdict),
+            "summary": "\n".join([*report.verdict, *report.aside]),
             "findings": [_finding(finding, analysis) for finding in analysis.findings],
             **_of_search(report),
             "command": run.header.kind,

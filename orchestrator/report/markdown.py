@@ -48,6 +48,6 @@ def render(report: Report, width: int | None = None) -> str:
             for each in report.tables
             for part in (table(each.header, each.rows, each.figures), bullets(each.footnotes))
         ),
-        bullets(report.notes),
+        bullets([*report.aside, *report.notes]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

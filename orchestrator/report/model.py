@@ -20,6 +20,7 @@ class Report:
     tables: list[Pivot]
     notes: list[str]
     folder: Path
+    aside: list[str] = field(default_factory=list)  # findings that make no regression
     log_ends: dict[str, str] = field(default_factory=dict)  # of what failed
 
     def exit_code(self, check: bool, strict: bool) -> Exit:

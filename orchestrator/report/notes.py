@@ -50,10 +50,21 @@ def _grouped(items: Iterable[tuple[str, str, str]]) -> Iterator[str]:
         yield f"And {len(groups) - _MOST_OF_A_KIND} more like these; --format json lists them."
 
 
+def _names(
+    some: Sequence[CellSummary], every: Sequence[CellSummary], varying: Sequence[str]
+) -> list[str]:
+    """By the values that they share, where no other cell has those."""
+    first = some[0].cell.axes
+    shared = [a for a in varying if all(c.cell.axes[a] == first[a] for c in some)]
+    if sum(all(c.cell.axes[a] == first[a] for a in shared) for c in every) == len(some):
+        return [describe(first, shared) or "every cell"]
+    return [describe(summary.cell.axes, varying) for summary in some]
+
+
 def cell_notes(cells: Sequence[CellSummary], folder: Path = Path()) -> list[str]:
     """Failures first. `folder` is the run's, which its logs are named from."""
     varying = varying_axes(cells)
-    failures, skips, caveats = [], [], []
+    failures, skips, noted = [], [], defaultdict(list)
     logs: dict[str | None, str] = {}
 
     def with_log(reason: str | None, log: str | None) -> str:
@@ -76,7 +87,13 @@ def cell_notes(cells: Sequence[CellSummary], folder: Path = Path()) -> list[str]
             elif measured.status == "skipped":
                 skips.append(("Skipped", benchmark, str(measured.reason)))
         own = (*cell.notes, *(cell.environment.notes if cell.environment else ()))
-        caveats += [("Note on", name, note) for note in dict.fromkeys(own)]
+        for note in dict.fromkeys(own):
+            noted[note].append(summary)
+    caveats = [
+        ("Note on", name, note)
+        for note, some in noted.items()
+        for name in _names(some, cells, varying)
+    ]
     return [line for kind in (failures, skips, caveats) for line in _grouped(kind)]
 
 
@@ -118,7 +135,7 @@ def run_notes(run: Run, analysis: Analysis) -> Iterator[str]:
         if not (run.answer and run.answer.complete):
             yield f"`matrix {run.header.kind} --resume` goes on from here."
     elif why in ("budget", "interrupted"):
-        yield f"{_STOPS[why]}; `matrix bench --resume` goes on from here."
+        yield f"{_STOPS[why]}; `matrix {run.header.kind} --resume` goes on from here."
     elif why in _STOPS:
         yield _STOPS[why]
     yield from run.damage

@@ -13,6 +13,7 @@ from ..spec.values import numbers
 from .wording import changes, direction, factor, figures, percent, settings, value_text
 
 _MOST_STATEMENTS = 10
+_MOST_ASIDE = 5
 _SUBJECTS = {
     "time": "{}",
     "first_call": "the first call of {}",
@@ -191,24 +192,33 @@ def _lead(run: Run, analysis: Analysis, checked: Sequence[Comparison]) -> str | 
     return None
 
 
+def _statements(findings: Sequence[Finding], most: int, explained: set[str]) -> Iterator[str]:
+    """`explained` holds the changes whose context has been given, and grows."""
+    groups: dict[str, list[Finding]] = defaultdict(list)
+    for f in findings:
+        groups[repr((f.metric, f.kind, f.cause, f.old))].append(f)
+    for group in list(groups.values())[:most]:
+        change = repr(changes(group[0].old, group[0].cause))
+        yield from statement(group, with_context=change not in explained)
+        explained.add(change)
+    if len(groups) > most:
+        yield f"And {counted(len(groups) - most, 'smaller change')}; --format json lists them."
+
+
+def side_lines(run: Run, analysis: Analysis) -> list[str]:
+    """Changes in the metrics that have no say in the verdict."""
+    check = run.header.options.check
+    explained = {repr(changes(f.old, f.cause)) for f in analysis.findings if f.metric in check}
+    others = [finding for finding in analysis.findings if finding.metric not in check]
+    return list(_statements(others, _MOST_ASIDE, explained))
+
+
 def verdict_lines(run: Run, analysis: Analysis) -> list[str]:
     check = run.header.options.check
     checked = [comparison for comparison in analysis.comparisons if comparison.metric in check]
-    groups: dict[str, list[Finding]] = defaultdict(list)
-    for f in analysis.findings:
-        groups[repr((f.metric, f.kind, f.cause, f.old))].append(f)
-    found: list[str] = []
-    explained = set()
-    for group in list(groups.values())[:_MOST_STATEMENTS]:
-        change = repr(changes(group[0].old, group[0].cause))
-        found += statement(group, with_context=change not in explained)
-        explained.add(change)
-    if len(groups) > _MOST_STATEMENTS:
-        found.append(
-            f"And {len(groups) - _MOST_STATEMENTS} smaller changes; --format json lists them."
-        )
-    found += _cleared(analysis, checked)
-    leads = analysis.verdict == "unclear" and not any(f.metric in check for f in analysis.findings)
+    counting = [finding for finding in analysis.findings if finding.metric in check]
+    found = [*_statements(counting, _MOST_STATEMENTS, set()), *_cleared(analysis, checked)]
+    leads = analysis.verdict == "unclear" and not counting
     unclear = list(unclear_lines(run, [c for c in checked if c.state == "unclear"], leads))
     lines = [
         *filter(None, [_lead(run, analysis, checked)]),

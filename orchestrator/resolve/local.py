@@ -1,4 +1,4 @@
-"""Things on this machine that go into a build: wheels, cuDNN folders, CUDA toolkits."""
+"""Things on this machine that go into a build: wheels, cuDNN folders, toolkits, Pythons."""
 
 import os
 import re
@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import zipfile
 from pathlib import Path
+
+from uv import find_uv_bin
 
 from ..model.errors import MatrixError
 from ..model.recipe import Attachment
@@ -69,3 +71,10 @@ def toolkits() -> dict[str, Path]:
             if match := re.search(r"release (\d+\.\d+)", printed.stdout):
                 found.setdefault(match[1], home.resolve())
     return found
+
+
+def pythons() -> set[str]:
+    """The minor versions that a venv can be made from without a download."""
+    command = [find_uv_bin(), "python", "list", "--only-installed", "--no-config"]
+    printed = subprocess.run(command, capture_output=True, text=True).stdout
+    return set(re.findall(r"^cpython-(3\.\d+)\.\d+-", printed, re.MULTILINE))

@@ -1,5 +1,6 @@
 """What the tables say that a request will come to, before anything is fetched."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..model.axes import DEFAULT
@@ -50,13 +51,17 @@ def _default_toolkit(
     return release.default if release and request.base == "cuda" else None
 
 
-def default_python(requests: list[Request], running: str) -> str:
-    """The running Python, or the nearest one that every torch here has a wheel for."""
+def default_python(requests: list[Request], running: str, installed: Collection[str] = ()) -> str:
+    """The running Python, or else the nearest that every torch here has a wheel for.
+
+    One that is `installed` comes before one that would have to be fetched.
+    """
     spans = [
         tables.Span(*release.python)
         for request in requests
         if request.python == DEFAULT and (release := expect(request).release)
     ]
     minor = numbers(running)[1]
-    candidates = [f"3.{n}" for n in sorted(range(8, minor + 4), key=lambda n: abs(n - minor))]
-    return next((v for v in candidates if all(v in span for span in spans)), running)
+    nearest = [f"3.{n}" for n in sorted(range(8, minor + 4), key=lambda n: abs(n - minor))]
+    fitting = [version for version in nearest if all(version in span for span in spans)]
+    return min(fitting, key=lambda v: v != running and v not in installed, default=running)

@@ -17,7 +17,7 @@ from ..model.matrix import Matrix
 from ..model.network import Network
 from ..model.project import Project
 from ..model.text import listed
-from ..resolve.local import wheel_file
+from ..resolve.local import pythons, wheel_file
 from ..resolve.network import read_network
 from ..runtimes import host, slurm
 from ..runtimes.pool import Runtimes
@@ -210,7 +210,10 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     only_here = list(hosts_used(matrix)) == [LOCAL]
     gpu = first_gpu(device, machine.gpus) if device != "cpu" and only_here else None
     running = f"{sys.version_info.major}.{sys.version_info.minor}"
-    python = default_python(list({cell.request for cell in cells if cell.request}), running)
+    requests = list({cell.request for cell in cells if cell.request})
+    python = default_python(requests, running)
+    if python != running and runtime == "venv":
+        python = default_python(requests, running, pythons())
     wheels = tuple(map(wheel_file, requirements.wheels))
     project = Project(
         folder,

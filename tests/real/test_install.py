@@ -73,8 +73,7 @@ def test_init_and_run(kind, python, home, own_index):
     matrix("init")
     assert "dropout" in json.loads(matrix("plan", "--format", "json"))["benchmarks"]
     starter = home / "matrix.yaml"
-    # The stand-in wheels can't run the suite. They fit any Python, so ask for this one.
-    text = starter.read_text().partition("\nbenchmarks:")[0]
-    starter.write_text(f"{text}\n  python: {venv}/bin/python\n{TORCH_COST}")
+    axes = starter.read_text().partition("\nbenchmarks:")[0]
+    starter.write_text(f"{axes}\n{TORCH_COST}")  # the stand-in wheels can't run the suite
     assert matrix("run").startswith("torch 2.6.0 -> 2.7.0 makes work 8.00x slower")
     assert "8.00x slower" in next(home.glob("results/*/report.html")).read_text()

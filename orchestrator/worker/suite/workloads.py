@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import itertools
 import os
 import shutil
 import subprocess
@@ -128,8 +127,10 @@ def bench_load(device: str) -> Step:
 def _require_compiler(device: str) -> None:
     names = sized(device, ("cc", "gcc", "clang"), ("g++",))
     chosen = os.environ.get(sized(device, "CC", "CXX"), "")
-    if not any(map(shutil.which, itertools.chain(chosen.split(), names))):
-        raise SkipTest("torch.compile needs a C compiler, and this environment has none")
+    compiler = next(filter(shutil.which, [*chosen.split()[-1:], *names]), None)
+    probe = ["-x", "c", "-shared", "-o", os.devnull, os.devnull]
+    if not compiler or subprocess.run([compiler, *probe], capture_output=True).returncode:
+        raise SkipTest("torch.compile needs a working C compiler, and this environment has none")
     if not Path(sysconfig.get_paths()["include"], "Python.h").exists():
         raise SkipTest("torch.compile needs Python's headers, and this environment has none")
 

@@ -1,0 +1,97 @@
+"""The HTML pages, in headless Chromium."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from benchmarks.invented import Machine, factorial, invent, planted, stored_nights
+from orchestrator.report import html
+from orchestrator.store.runs import Results, RunFolder
+from orchestrator.workflows.history import read_history
+from orchestrator.workflows.publishing import report_on
+
+from ..support.project import DATA
+from ..support.services import need
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=need("chromium"))
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page offline. The test fails if the page raises, or asks for anything else."""
+    problems, file = [], tmp_path / "page.html"
+
+    def show(text, **options):
+        file.write_text(text, encoding="utf-8")
+        page = browser.new_page(offline=True, **options)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda r: r.url == file.as_uri() or problems.append(r.url))
+        page.goto(file.as_uri())
+        return page
+
+    yield show
+    assert problems == []
+
+
+def page_of(name, run=None):
+    folder = RunFolder(DATA / "format-1" / name)
+    return html.render(report_on(run or folder.read(), folder))
+
+
+def invented(cells, *causes):
+    noise = Machine().noise((len(cells), 2), np.random.default_rng(0))
+    return page_of("", invent(cells, 2, planted(*causes), noise, rounds=4))
+
+
+def test_the_verdict_the_heat_map_and_the_dots(show):
+    page = show(page_of("bench-h100"))
+    assert "makes attention 1.52x slower" in page.inner_text("h1")
+    assert page.locator("#heat td.slower").count() == 1
+    page.select_option("#columns", label="set.tf32")
+    assert page.locator("#heat tr", has=page.locator("td.faster")).inner_text().startswith("linear")
+    assert "▼" in page.inner_text("#heat td.faster")  # readable without colour
+    page.click("#swap")
+    assert page.locator("#heat tr").count() == 3
+    assert "average over cudnn, set.cudnn_benchmark" in page.inner_text("#legend")
+    assert page.locator("#dots .dot").count() == 8 * 4
+
+
+def test_dark_and_on_a_phone(show):
+    def paper(page):
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    text = page_of("bench-h100")
+    phone = show(text, color_scheme="dark", viewport={"width": 360, "height": 700})
+    assert (paper(show(text)), paper(phone)) == ("rgb(255, 255, 255)", "rgb(20, 23, 27)")
+    assert phone.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_200_cells(show):
+    page = show(invented(factorial([5, 5, 4, 2]), ({"a": "3", "d": "1"}, 1.5)))
+    assert page.locator("#heat td.slower").count() == 1
+    assert page.locator("#dots .line").count() == 200
+
+
+def test_a_bisect_shows_its_path_and_a_failure_its_log(show):
+    assert "bad" in show(page_of("bisect")).inner_text(".search")
+    assert "CalledProcessError" in show(page_of("bench-h100-full")).inner_text("#failures pre")
+
+
+def test_text_stays_text(show):
+    value = "</script><img src=x onerror=alert(1)>"
+    page = show(invented([{"a": "0"}, {"a": value}], ({"a": value}, 2)))
+    assert value in page.inner_text("h1")
+    assert value in page.inner_text("#heat")
+    assert page.locator("img").count() == 0
+
+
+def test_history_marks_steps_and_filters(show, tmp_path):
+    stored_nights(tmp_path / "results", 12, 2, 2, lambda night: (1 + (night > 5), {}))
+    page = show(read_history(Results(tmp_path / "results"), 0.03).render("html", None))
+    assert page.locator("line.step.slower").count() == 4
+    page.fill("#filter", "b1")
+    assert page.locator("article:visible").count() == 2

@@ -1,0 +1,111 @@
+"""Reports of real runs on an H100, and runs of format 1, which every version must open whole."""
+
+import csv
+import io
+import json
+from collections import Counter
+
+import pytest
+
+from orchestrator.model.errors import UsageError
+from orchestrator.report import csv as csv_format
+from orchestrator.report import html, markdown, text
+from orchestrator.report import json as json_format
+from orchestrator.report.assemble import make_report
+from orchestrator.store.runs import Results, RunFolder
+from orchestrator.store.standing import StandingFile
+
+from ..support.project import DATA, causes
+
+STORE = DATA / "format-1"
+CUDNN_9_14 = "/usr/lib/x86_64-linux-gnu"
+
+
+def report_of(name, **pivot):
+    return make_report(RunFolder(STORE / name).read(), STORE / name, **pivot)
+
+
+def as_json(name):
+    return json.loads(json_format.render(report_of(name)))
+
+
+def test_the_three_causes_on_an_h100():
+    report = as_json("bench-h100")
+    assert causes(report) == [
+        ("attention", "slower", {"cudnn": CUDNN_9_14}),
+        ("large_filter", "faster", {"set.cudnn_benchmark": "on"}),
+        ("linear", "faster", {"set.tf32": "on"}),
+    ]
+    assert [f["ratio"] for f in report["findings"][:3]] == pytest.approx(
+        [1.52, 1 / 7.34, 1 / 4.13], rel=0.01
+    )
+    assert {cell["observed"]["cudnn"] for cell in report["cells"]} == {"9.19.0", "9.14.0"}
+    assert [change["benchmark"] for change in report["output_changes"]] == ["linear"]
+
+
+def test_the_full_suite_on_an_h100():
+    results = as_json("bench-h100-full")["cells"][0]["benchmarks"]
+    assert Counter(result["status"] for result in results.values()) == {"ok": 101, "failed": 1}
+    assert "gcc" in results["compile"]["reason"]  # that image's compiler could not link
+
+
+def test_text_leads_with_the_verdict_and_fits_a_terminal():
+    lines = text.render(report_of("bench-h100")).splitlines()
+    assert (
+        "(9.14.0) makes attention 1.52x slower (1.49..1.55), in 4 of 4 matched pairs." in lines[0]
+    )
+    assert lines[3] == "Cleared for attention: set.tf32, set.cudnn_benchmark."
+    assert "Rows that don't name them average over set.tf32 and set.cudnn_benchmark." in lines
+    assert any(
+        line.startswith(f"Note on cudnn={CUDNN_9_14}: cuDNN 9.14 is older") for line in lines
+    )
+    assert max(map(len, text.render(report_of("bench-h100"), 80).splitlines())) <= 80
+
+
+def test_the_pivot_can_be_chosen():
+    (table,) = report_of("bench-h100", cols=["set.tf32"]).tables
+    assert table.header[-3:] == ["set.tf32=off", "set.tf32=on", "change"]
+    assert next(row for row in table.rows if row[0] == "linear")[-1] == "4.13x faster"
+    (table,) = report_of("bench-h100", rows=["cudnn"], cols=["benchmark"]).tables
+    assert (table.header[1], len(table.rows)) == ("attention", 2)
+    with pytest.raises(UsageError, match='did you mean "cudnn"'):
+        report_of("bench-h100", rows=["cudn"])
+
+
+def test_csv_has_a_row_for_each_cell_and_benchmark():
+    rows = list(csv.DictReader(io.StringIO(csv_format.render(report_of("bench-h100")))))
+    assert len(rows) == 8 * 7
+    assert float(rows[0]["seconds"]) == pytest.approx(184e-6, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("bench-h100", "makes attention 1.52x slower"),
+        ("bench-h100-full", "nothing was compared"),
+        ("bisect", "First bad commit"),
+        ("isolate", "of the whole change"),
+        ("explain", "recovers 100%"),
+        ("nightly", "makes work 2.00x slower"),
+        ("import", "makes work 2.00x slower"),
+        ("merge", "only with host=b"),
+    ],
+)
+def test_format_1_opens_whole(name, words):
+    report = report_of(name)
+    run, lines = report.run, (STORE / name / "events.jsonl").read_bytes().splitlines()
+    assert (run.damage, len(run.processes) + len(run.rounds) + len(run.stops)) == ((), len(lines))
+    assert {p.fingerprint for p in run.processes} - {None} <= run.fingerprints.keys()
+    assert all(words in each.render(report) for each in (text, markdown, json_format, html))
+
+
+def test_a_nightly_standing_of_format_1_opens():
+    standing = StandingFile(STORE, STORE / "matrix.yaml").read()
+    assert [alert.ratio for alert in standing.alerts] == [pytest.approx(2)]
+    assert standing.accepted != standing.latest
+
+
+def test_runs_are_found_by_the_start_of_their_name():
+    assert Results(STORE).find("iso").path.name == "isolate"
+    with pytest.raises(UsageError, match="several runs"):
+        Results(STORE).find("bench")
