@@ -5,6 +5,7 @@ python3 bootstrap.py run     any `matrix` command, with its options
 python3 bootstrap.py test    pytest, with its options
 """
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -26,6 +27,7 @@ def install(target: str, what: str) -> None:
     command = [str(VENV / "bin/python"), "-m", "pip", "install", "-qq", "--editable", target]
     if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
         sys.exit("error: pip failed; its message is above")
+    compileall.compile_dir(ROOT / "orchestrator", quiet=2)  # pip leaves this out for --editable
     done.touch()
 
 

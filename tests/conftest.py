@@ -30,6 +30,7 @@ def pytest_runtest_makereport():
 def _isolated(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles anew
     (tmp_path / "index").mkdir()
     for name, value in {
         "MATRIX_CACHE_DIR": tmp_path / "cache",
@@ -142,7 +143,9 @@ def make_compiler_base():
         if not engine.api.images(tag):
             with tempfile.TemporaryDirectory() as context:
                 packages = "g++ make git ccache libpython3-dev"
-                install = f"apt-get update && apt-get install -y --no-install-recommends {packages}"
+                install = (
+                    f"apt-get update && apt-get install -yqq --no-install-recommends {packages}"
+                )
                 Path(context, "Dockerfile").write_text(f"FROM {BASE}\nRUN {install}\n")
                 command = [*engine.command(), "build", "--network=host", "-t", tag, context]
                 subprocess.run(command, check=True, env=engine.variables)

@@ -84,6 +84,8 @@ class Observed:
             return False
         # No fingerprint holds all that another interpreter or image might change.
         elsewhere = any(family(axis) not in _TOLD_BY_FINGERPRINT for axis in axes)
+        # Nor does it tell apart two builds of a package that has no checksums.
+        elsewhere |= "unknown" in self.fingerprint(old.id).get("contents", {}).values()
         if elsewhere and (
             old.environment is None
             or new.environment is None

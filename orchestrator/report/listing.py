@@ -44,7 +44,7 @@ class Listing:
             return text.paragraphs(*parts)
         return text.paragraphs(
             text.wrapped(self.lead, width),
-            text.table(self.header, shown),
+            text.table(self.header, shown, width=width),
             text.wrapped(notes, width),
         )
 

@@ -9,6 +9,7 @@ from tabulate import tabulate
 from .model import Report
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_NARROWEST = 12
 
 
 def printable(text: str) -> str:
@@ -16,15 +17,44 @@ def printable(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
+def _narrowed(lines: list[Sequence[str]], figures: Sequence[bool], width: int) -> list[list[str]]:
+    """Folds headings, then the widest text, until the table fits. Figures stay whole."""
+    sizes = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    bodies = [max(map(len, column)) for column in zip(*lines[1:], strict=True)]
+    least = [
+        max(_NARROWEST, body if figures and figures[i] else 0) for i, body in enumerate(bodies)
+    ]
+    while sum(sizes) + 2 * len(sizes) - 2 > width:
+        foldable = [i for i, size in enumerate(sizes) if size > least[i]]
+        if not foldable:
+            break
+        sizes[max(foldable, key=lambda i: (sizes[i] > bodies[i], sizes[i]))] -= 1
+
+    def folded(text: str, size: int) -> str:
+        parts = [""]
+        for piece in (
+            re.findall(rf"[^ =/]{{1,{size - 1}}}[ =/]?|.", text) if len(text) > size else [text]
+        ):
+            if len((parts[-1] + piece).rstrip()) > size:
+                parts.append("")
+            parts[-1] += piece
+        return "\n".join(part.rstrip() for part in parts)
+
+    return [list(map(folded, line, sizes)) for line in lines]
+
+
 def table(
-    header: Sequence[str], rows: Sequence[Sequence[str]], figures: Sequence[bool] = ()
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    figures: Sequence[bool] = (),
+    width: int | None = None,
 ) -> str:
+    if not rows:
+        return ""
+    lines = _narrowed([header, *rows], figures, width) if width else [header, *rows]
     align = ["right" if is_figure else "left" for is_figure in figures] or None
-    return (
-        tabulate(rows, header, tablefmt="plain", disable_numparse=True, colalign=align)
-        if rows
-        else ""
-    )
+    # With the heading as a row, since tabulate pads headings by two more columns.
+    return tabulate(lines, tablefmt="plain", disable_numparse=True, colalign=align)
 
 
 def wrapped(lines: Sequence[str], width: int | None) -> str:
@@ -43,7 +73,7 @@ def paragraphs(*parts: str) -> str:
 
 def render(report: Report, width: int | None = None) -> str:
     tables = [
-        f"{table(each.header, each.rows, each.figures)}\n{wrapped(each.footnotes, width)}"
+        f"{table(each.header, each.rows, each.figures, width)}\n{wrapped(each.footnotes, width)}"
         for each in report.tables
     ]
     return paragraphs(

@@ -52,8 +52,8 @@ def _contents_digest(info: Path) -> str:
     rows = read_text(info / "RECORD").splitlines()
     # Scripts and metadata name the place of installation, which is no difference.
     shipped = [r for r in rows if "sha256=" in r and not r.startswith(("..", info.name))]
-    # With no checksums to go by, two installs must not pass for the same.
-    shipped = shipped or [str(info.stat().st_mtime_ns)]
+    if not shipped:
+        return "unknown"
     return hashlib.sha256("\n".join(sorted(shipped)).encode()).hexdigest()[:12]
 
 
