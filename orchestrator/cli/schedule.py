@@ -32,7 +32,7 @@ def schedule(
     file: o.File = o.DEFAULT_FILE,
     results: o.ResultsFolder = None,
 ) -> None:
-    """Print a systemd timer, a cron line or a GitHub workflow for the nightly."""
+    """Print a timer, cron line or workflow for the nightly."""
     from ..report import schedules
     from ..spec.units import parse_duration
 

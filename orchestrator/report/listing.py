@@ -1,6 +1,6 @@
 """What `plan`, `build` and `doctor` print: a few lines, a table, notes, and the same as data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..spec.expected import expect
 from . import csv, html, json, markdown, text
 from .cells import unmeasured
 from .notes import cell_notes
-from .wording import value_text
+from .wording import settings, value_text
 
 _MOST_ROWS = 40
 
@@ -23,6 +23,7 @@ class Listing:
     rows: Sequence[Sequence[str]]
     notes: Sequence[str]
     data: Callable[[], dict[str, Any]]
+    fixed: Collection[str] = ()  # columns that the lead has stated, kept only for CSV
 
     def render(self, format_name: str, width: int | None) -> str:
         if format_name == "json":
@@ -31,20 +32,22 @@ class Listing:
             return html.page("listing.html", listing=self)
         if format_name == "csv":
             return csv.table(self.header, self.rows)
-        shown, more = self.rows[:_MOST_ROWS], len(self.rows) - _MOST_ROWS
+        kept = [i for i, name in enumerate(self.header) if name not in self.fixed]
+        header, *shown = ([row[i] for i in kept] for row in (self.header, *self.rows[:_MOST_ROWS]))
+        more = len(self.rows) - _MOST_ROWS
         notes = [f"And {more} more rows; --format csv lists them all."] * (more > 0) + list(
             self.notes
         )
         if format_name == "markdown":
             parts = [
                 markdown.bullets(self.lead),
-                markdown.table(self.header, shown),
+                markdown.table(header, shown),
                 markdown.bullets(notes),
             ]
             return text.paragraphs(*parts)
         return text.paragraphs(
             text.wrapped(self.lead, width),
-            text.table(self.header, shown, width=width),
+            text.table(header, shown, width=width),
             text.wrapped(notes, width),
         )
 
@@ -82,7 +85,13 @@ def _cells_listing(
     data: Callable[[], dict[str, Any]],
 ) -> Listing:
     notes = [*cell_notes(unmeasured(cells)), *(f"Warning: {warning}" for warning in warnings)]
-    return Listing(lead, [*cells[0].axes, "environment", "status"], _cell_rows(cells), notes, data)
+    values = {axis: {cell.axes[axis] for cell in cells} - {None} for axis in cells[0].axes}
+    fixed = {
+        axis: own.pop() for axis, own in values.items() if len(own) == 1 and not cells[0].setup
+    }
+    held = [f"Held fixed: {', '.join(settings(fixed))}."] * bool(fixed)
+    header = [*cells[0].axes, "environment", "status"]
+    return Listing([*lead, *held], header, _cell_rows(cells), notes, data, fixed)
 
 
 def plan_listing(

@@ -27,13 +27,13 @@ def _narrowed(lines: list[Sequence[str]], figures: Sequence[bool], width: int) -
     while sum(sizes) + 2 * len(sizes) - 2 > width:
         foldable = [i for i, size in enumerate(sizes) if size > least[i]]
         if not foldable:
-            break
+            return list(map(list, lines))
         sizes[max(foldable, key=lambda i: (sizes[i] > bodies[i], sizes[i]))] -= 1
 
     def folded(text: str, size: int) -> str:
         parts = [""]
         for piece in (
-            re.findall(rf"[^ =/]{{1,{size - 1}}}[ =/]?|.", text) if len(text) > size else [text]
+            re.findall(rf"[^ =/_]{{1,{size - 1}}}[ =/_]?|.", text) if len(text) > size else [text]
         ):
             if len((parts[-1] + piece).rstrip()) > size:
                 parts.append("")
