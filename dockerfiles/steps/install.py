@@ -21,10 +21,11 @@ def _as_requirements(wheels: list[str]) -> list[str]:
 
 
 def _index_options(step: dict[str, Any]) -> list[str]:
-    if not step.get("index"):
-        return []
-    # This index has the +cuNNN builds, and stale copies of much else.
-    return ["--index", step["index"], "--index-strategy", "unsafe-best-match"]
+    # uv would take a rebuilt wheel from a local folder for the copy in its cache.
+    options = [f"--reinstall-package={name}" for name in step.get("stamps", ())]
+    if step.get("index"):  # it has the +cuNNN builds, and stale copies of much else
+        options += ["--index", step["index"], "--index-strategy", "unsafe-best-match"]
+    return options
 
 
 def _overlay() -> None:
@@ -93,7 +94,7 @@ def swaps(step: dict[str, Any]) -> None:
         _copy_cudnn()
     elif cudnn:
         wanted.append(f"nvidia-cudnn-cu{step.get('cuda_major') or _cuda_major()}=={cudnn}")
-    install(wanted, "--no-deps")
+    install(wanted, "--no-deps", *_index_options(step))
     # The worker preloads these. cuDNN's front library finds the other parts beside it.
     first = list(_CUDNN.glob("lib/libcudnn.so.*")) if cudnn else []
     if (SITE / "_base.pth").exists():

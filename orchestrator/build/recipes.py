@@ -26,6 +26,10 @@ def _files(packages: Iterable[Package]) -> tuple[Attachment, ...]:
     return tuple(package.file for package in packages if package.file)
 
 
+def _stamps(packages: Iterable[Package]) -> dict[str, str]:
+    return {str(p.requirement).partition("=")[0]: p.stamp for p in packages if p.stamp}
+
+
 def _is_older(pinned: Pinned, than: tuple[int, int]) -> bool:
     return (1, 10) <= numbers(pinned.torch_version or "") < than
 
@@ -38,7 +42,7 @@ def _torch_step(pinned: Pinned) -> Step:
     if isinstance(pinned.torch, Source):
         return Step({"companions": companions})
     inputs = {"requirements": _requirements([pinned.torch]), "index": pinned.torch.index}
-    extras = {"companions": companions, "stamp": pinned.torch.stamp}
+    extras = {"companions": companions, "stamps": _stamps([pinned.torch])}
     return Step({**inputs, **extras}, _files([pinned.torch]))
 
 
@@ -58,7 +62,7 @@ def _packages_step(pinned: Pinned, project: Project) -> Step:
     inputs = {
         "requirements": list(project.requirements),
         "pinned": _requirements(packages),
-        "stamps": [package.stamp for package in packages],
+        "stamps": _stamps(packages),
         "constraints": ["numpy<2"]
         if _is_older(pinned, (2, 3)) and "numpy" not in pinned.pip
         else [],
@@ -74,6 +78,7 @@ def _swaps_step(pinned: Pinned) -> Step:
     attached = pinned.cudnn if isinstance(pinned.cudnn, tuple) else ()
     inputs = {
         "libraries": _requirements(libraries),
+        "stamps": _stamps(libraries),
         "cudnn": "attached" if attached else pinned.cudnn,
         "cuda_major": next(iter(numbers(pinned.cuda or "")), None),
     }

@@ -3,6 +3,7 @@
 Subcommands import their workflows when they run, so that `--help` is instant.
 """
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -77,6 +78,7 @@ def _matrix(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # a large run is millions of small records, with no cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(errors="replace")

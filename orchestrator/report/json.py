@@ -28,9 +28,8 @@ _OBSERVED = (
 
 
 def document(content: dict[str, Any]) -> str:
-    small = (
-        len(content.get("cells", ())) <= 1000 and "series" not in content
-    )  # indenting is several times slower
+    # Indenting is several times slower.
+    small = len(content.get("cells", ())) <= 100 and "series" not in content
     text = json.dumps({"format": FORMAT, **content}, indent=1 if small else None, allow_nan=False)
     return text + "\n"
 

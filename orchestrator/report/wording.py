@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ..model.benchmark import SECONDS_IN, Task
 from ..model.text import redact
@@ -37,6 +38,7 @@ def direction(ratio: float, metric: str = "time") -> str:
     return f"{factor(ratio)} {words[ratio < 1]}" if factor(ratio) != "1.00x" else "1.00x"
 
 
+@lru_cache(maxsize=1024)
 def value_text(value: str | None) -> str:
     if value is None:
         return "none"

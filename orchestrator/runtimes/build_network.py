@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ..model.network import PYPI, Network
+from ..model.text import digest
 from ..store.files import link_or_copy
 
 
@@ -18,12 +19,14 @@ def _local_path(place: str) -> Path | None:
 def carried_in(network: Network, common: Path) -> Network:
     """A build can't see this machine's folders, so local wheels travel in its context."""
     links = []
-    for i, link in enumerate(network.find_links):
+    for link in network.find_links:
         if folder := _local_path(link):
-            (common / f"wheels{i}").mkdir(exist_ok=True)
+            # uv's cache goes by the path, so two folders must never get the same one.
+            name = f"wheels-{digest(str(folder))}"
+            (common / name).mkdir(exist_ok=True)
             for file in [*folder.glob("*.whl"), *folder.glob("*.tar.gz")]:
-                link_or_copy(file, common / f"wheels{i}" / file.name)
-        links.append(f"/matrix/common/wheels{i}" if folder else link)
+                link_or_copy(file, common / name / file.name)
+        links.append(f"/matrix/common/{name}" if folder else link)
     return replace(
         network,
         index=PYPI if _local_path(network.index) else network.index,

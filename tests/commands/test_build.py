@@ -136,3 +136,11 @@ def test_a_source_ref_is_pinned_and_never_replaced_by_another(project, tmp_path)
     assert causes(report) == [("work", "slower", {"source.mylib": "main"})]
     assert [c["resolved"].get("source.mylib") for c in report["cells"]] == [first, second, None]
     assert 'no commit, tag or branch "mian"' in report["cells"][2]["reason"]
+
+
+def test_a_wheel_rebuilt_under_the_same_name_is_installed_anew(project, runtime, index):
+    project.write("matrix.yaml", f"{runtime}  torch: 2.6.0\n{TORCH_COST}")
+    for cost in (1, 2):
+        index.add_torch("2.6.0", cost=cost)
+        (cell,) = project.json("run", "--rounds", 1)["cells"]
+        assert cell["benchmarks"]["work"]["seconds"] == cost / 1000
