@@ -1,4 +1,4 @@
-# Moving values: each `matrix build` pins them anew.
+# Moving values: `matrix nightly` pins them anew, and compares each cell with its accepted self.
 runtime: docker
 device: cuda
 check: [time, memory]

@@ -1,8 +1,11 @@
+import os
 import re
+import shlex
+import subprocess
 
 import pytest
 
-from ..support.project import causes
+from ..support.project import MATRIX, causes
 
 SLEEPS = """
     import os, time
@@ -191,3 +194,28 @@ def test_init_writes_a_matrix_that_plans_and_never_overwrites(project):
     assert "venv (no Docker engine answers)" in plan
     assert "torch 2.6.0 (CUDA 12.4) 2.9 GB" in plan
     assert "left as it is" in project.run("init", code=2).stderr
+
+
+def test_completion(project, monkeypatch):
+    for name, value in {"_MATRIX_COMPLETE": "complete_bash", "COMP_WORDS": "matrix bi", "COMP_CWORD": "1"}.items():
+        monkeypatch.setenv(name, value)
+    assert project.run().stdout.split() == ["bisect"]
+
+
+def test_a_terminal_gets_progress_80_columns_and_no_colour(project, monkeypatch):
+    project.printing("10 * ${#A_RATHER_LONG_NAME}", f"env.A_RATHER_LONG_NAME: [a, {'b' * 30}]")
+    for name, value in {"NO_COLOR": "1", "COLUMNS": "80", "TERM": "xterm-256color"}.items():
+        monkeypatch.setenv(name, value)
+    command = ["script", "-qec", shlex.join([*MATRIX, "bench"]), os.devnull]
+    shown = subprocess.check_output(command, cwd=project.folder, stdin=subprocess.DEVNULL, text=True)
+    assert "\x1b[2K" in shown  # the live line was drawn, and erased
+    assert not re.search(r"\x1b\[[\d;]*[349]\d[\d;]*m", shown)
+    assert max(map(len, shown[shown.index("env.A_RATHER_LONG_NAME a ->") :].splitlines())) <= 80
+
+
+def test_bad_input_exits_2_before_anything_is_built(project, tmp_path):
+    project.write("matrix.yaml", "axes: {torch: 2.6.0}\nbenchmarks:\n  - bnech.py")
+    project.write("bench.py", "")
+    error = project.run("run", code=2).stderr
+    assert error == 'error: matrix.yaml:3: bnech.py does not exist; did you mean "bench.py"?\n'
+    assert not (tmp_path / "cache").exists()
