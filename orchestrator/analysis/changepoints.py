@@ -33,18 +33,15 @@ def _noise(values: Floats) -> float:
     return max(math.sqrt(float(np.mean(usual**2)) / 2), _LEAST_NOISE)
 
 
-def _without_spikes(values: Floats, noise: float) -> Floats:
-    padded = np.pad(values, LEAST_NIGHTS - 1, mode="reflect")
-    typical = np.sort(sliding_window_view(padded, 2 * LEAST_NIGHTS - 1))[:, LEAST_NIGHTS - 1]
-    spikes = np.abs(values - typical) > _SPIKE * noise
+def _without_peaks(values: Floats, noise: float) -> Floats:
+    """A night far above the highest level that held around it takes that level."""
+    floors = sliding_window_view(values, LEAST_NIGHTS).min(axis=1)
+    padded = np.pad(floors, LEAST_NIGHTS - 1, mode="edge")
+    held = sliding_window_view(padded, LEAST_NIGHTS).max(axis=1)
     for end in (slice(0, 2), slice(-2, None)):  # two nights that agree are all there can be yet
-        spikes[end] &= np.ptp(values[end]) > _SPIKE * noise
-    cleaned = np.where(spikes, typical, values)
-    # A spike beside an end drags the median there, so the ends are checked once more.
-    for outer, inner in ((0, 1), (-1, -2)):
-        if abs(cleaned[outer] - cleaned[inner]) > _SPIKE * noise * math.sqrt(2):
-            cleaned[outer] = cleaned[inner]
-    return cleaned
+        if np.ptp(values[end]) <= _SPIKE * noise:
+            held[end] = values[end]
+    return np.where(values - held > _SPIKE * noise, held, values)
 
 
 @cache
@@ -125,7 +122,7 @@ def shifts(logs: Floats, threshold: float) -> list[Shift]:
     if len(logs) < 4:
         return []
     noise = _noise(logs)
-    values = _without_spikes(logs, noise)
+    values = -_without_peaks(-_without_peaks(logs, noise), noise)  # slow nights, then fast ones
     bar = noise * critical(max(0.6 * len(values), 4), _ERROR_RATE / len(values))
     edges = _breaks(values, bar)
     levels = [values[start:end].mean() for start, end in itertools.pairwise(edges)]

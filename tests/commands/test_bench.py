@@ -197,7 +197,11 @@ def test_init_writes_a_matrix_that_plans_and_never_overwrites(project):
 
 
 def test_completion(project, monkeypatch):
-    for name, value in {"_MATRIX_COMPLETE": "complete_bash", "COMP_WORDS": "matrix bi", "COMP_CWORD": "1"}.items():
+    for name, value in {
+        "_MATRIX_COMPLETE": "complete_bash",
+        "COMP_WORDS": "matrix bi",
+        "COMP_CWORD": "1",
+    }.items():
         monkeypatch.setenv(name, value)
     assert project.run().stdout.split() == ["bisect"]
 
@@ -207,7 +211,9 @@ def test_a_terminal_gets_progress_80_columns_and_no_colour(project, monkeypatch)
     for name, value in {"NO_COLOR": "1", "COLUMNS": "80", "TERM": "xterm-256color"}.items():
         monkeypatch.setenv(name, value)
     command = ["script", "-qec", shlex.join([*MATRIX, "bench"]), os.devnull]
-    shown = subprocess.check_output(command, cwd=project.folder, stdin=subprocess.DEVNULL, text=True)
+    shown = subprocess.check_output(
+        command, cwd=project.folder, stdin=subprocess.DEVNULL, text=True
+    )
     assert "\x1b[2K" in shown  # the live line was drawn, and erased
     assert not re.search(r"\x1b\[[\d;]*[349]\d[\d;]*m", shown)
     assert max(map(len, shown[shown.index("env.A_RATHER_LONG_NAME a ->") :].splitlines())) <= 80

@@ -22,6 +22,11 @@ def test_one_bad_night_is_no_change(night):
     assert shifts(noisy(1 + (np.arange(30) == night)), 0.03) == []
 
 
+@pytest.mark.parametrize("nights", [[14, 15, 17], [1, 2], [26, 28]])
+def test_bad_nights_close_together_are_no_change(nights):
+    assert shifts(noisy(1 + np.isin(np.arange(30), nights)), 0.03) == []
+
+
 def test_a_change_and_its_revert():
     found = shifts(noisy([1] * 5 + [2] * 3 + [1] * 2), 0.03)
     assert [(shift.at, round(shift.ratio, 1)) for shift in found] == [(5, 2), (8, 0.5)]
