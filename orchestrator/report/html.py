@@ -71,7 +71,9 @@ def _effects(report: Report) -> list[dict[str, Any]]:
             "change": change,
             "state": state,
             "text": direction(ratio, metric) if state in ("slower", "faster") else state,
-            "interval": f"{figures(low)} to {figures(high)}",
+            "interval": " to ".join(
+                map(figures, (1 / high, 1 / low) if state == "faster" else (low, high))
+            ),
             "places": [place(low), place(ratio), place(high)],
         }
         for name, metric, change, state, ratio, (low, high) in rows

@@ -58,6 +58,7 @@ def test_the_verdict_the_heat_map_and_the_dots(show):
     assert page.locator("#heat tr").count() == 3
     assert "average over cudnn, set.cudnn_benchmark" in page.inner_text("#legend")
     assert page.locator("#dots .dot").count() == 8 * 4
+    assert "7.34x faster 7.33 to 7.35" in page.inner_text("main")
 
 
 def test_dark_and_on_a_phone(show):
@@ -68,6 +69,8 @@ def test_dark_and_on_a_phone(show):
     phone = show(text, color_scheme="dark", viewport={"width": 360, "height": 700})
     assert (paper(show(text)), paper(phone)) == ("rgb(255, 255, 255)", "rgb(20, 23, 27)")
     assert phone.evaluate("document.documentElement.scrollWidth") <= 360
+    box = phone.locator("#heat td.slower").bounding_box()
+    assert box["x"] + box["width"] <= 360
 
 
 def test_200_cells(show):

@@ -20,9 +20,14 @@ function figures(value) {
   return value >= 99.95 ? Math.round(value).toLocaleString("en") : value.toPrecision(3);
 }
 
+// A benchmark has one unit, which suits its fastest process.
+for (const [i, benchmark] of data.benchmarks.entries()) {
+  benchmark.least = data.cells.reduce((least, cell) => Math.min(least, ...cell.costs[i]), Infinity);
+}
+
 function quantity(cost, benchmark) {
   if (benchmark.unit) return `${figures(benchmark.higher ? 1 / cost : cost)} ${benchmark.unit}`;
-  const [unit, size] = [["s", 1], ["ms", 1e-3], ["µs", 1e-6]].find(([, s]) => cost >= s) || ["ns", 1e-9];
+  const [unit, size] = [["s", 1], ["ms", 1e-3], ["µs", 1e-6]].find(([, s]) => benchmark.least >= s) || ["ns", 1e-9];
   return `${figures(cost / size)} ${unit}`;
 }
 
