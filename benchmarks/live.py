@@ -16,6 +16,7 @@ from pathlib import Path
 from orchestrator.runtimes.host import WORKER_FOLDER
 
 WORKLOADS = ["dropout", "matmul", "linear", "conv3x3", "softmax", "lstm", "attention", "tiny_ops"]
+PAIRS = 5  # of our run and asv's, in turn
 _ASV_BENCHMARK = """
 class {name}:
     def setup(self):
@@ -42,6 +43,20 @@ def show(title, report, seconds):
     print(f"{title}: {seconds:.0f} s, {report['rounds']} rounds, findings: {found}", flush=True)
 
 
+def with_asv_runner(environment):
+    """An interpreter that sees the cell's packages, asv's runner and our suite.
+
+    Every cell's has the same path, since asv compares only within one environment.
+    """
+    overlay, uv = Path("asv_venv").resolve(), [sys.executable, "-m", "uv", "-q"]
+    subprocess.run([*uv, "venv", "--clear", "-p", environment / "bin/python", overlay], check=True)
+    subprocess.run([*uv, "pip", "install", "-p", overlay, "asv-runner"], check=True)
+    ours, theirs = (next(each.glob("lib/*/site-packages")) for each in (environment, overlay))
+    (theirs / "cell.pth").write_text(str(ours))
+    (theirs / "suite").symlink_to(WORKER_FOLDER / "suite")
+    return overlay / "bin/python"
+
+
 def asv(cells):
     """With its defaults: one run for each environment, then `asv compare`."""
     Path("asv_benchmarks").mkdir(exist_ok=True)
@@ -49,18 +64,11 @@ def asv(cells):
         "".join(_ASV_BENCHMARK.format(name=n) for n in WORKLOADS)
     )
     settings = {"version": 1, "repo": ".", "branches": ["HEAD"], "benchmark_dir": "asv_benchmarks"}
-    Path("asv.conf.json").write_text(json.dumps({**settings, "results_dir": "asv_results"}))
+    settings |= {"results_dir": "asv_results", "environment_type": "existing"}
+    Path("asv.conf.json").write_text(json.dumps(settings))
     subprocess.run(["git", "init", "-q"], check=True)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--target", "asv_site"]
-    subprocess.run([*install, "asv-runner"], check=True)
-    if not Path("asv_site/suite").exists():
-        Path("asv_site/suite").symlink_to(WORKER_FOLDER / "suite")
-    variables = {
-        **os.environ,
-        "ASV_PYTHONPATH": str(Path("asv_site").resolve()),
-        "OMP_NUM_THREADS": "1",
-    }
+    variables = {**os.environ, "OMP_NUM_THREADS": "1"}
 
     def run(*arguments):
         return subprocess.check_output(
@@ -68,19 +76,16 @@ def asv(cells):
         )
 
     run("machine", "--yes")
-    start, commits = time.perf_counter(), []
+    seconds, commits = 0.0, []
     for cell in cells:
         subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", "."], check=True)
         commits.append(subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip())
-        run(
-            "run",
-            "-E",
-            f"existing:{cell['environment']}/bin/python",
-            "--set-commit-hash",
-            commits[-1],
-        )
+        python, start = with_asv_runner(Path(cell["environment"])), time.perf_counter()
+        run("run", "-E", f"existing:{python}", "--set-commit-hash", commits[-1])
+        seconds += time.perf_counter() - start
     compared = run("compare", *commits)
-    return re.findall(r"^\|.*", compared, re.MULTILINE), time.perf_counter() - start
+    marked = re.findall(r"^\| [-+] .*\| ([\d.]+) +\| (\w+)", compared, re.MULTILINE)
+    return [f"{name} {ratio}" for ratio, name in marked], seconds
 
 
 if __name__ == "__main__":
@@ -94,7 +99,8 @@ if __name__ == "__main__":
             f"against itself, run {number + 1}",
             *matrix("bench", {"torch": "2.6.0", "env.COPY": ["a", "b"]}),
         )
-    report, ours = matrix("bench", both)
-    show("2.6.0 against 2.7.0", report, ours)
-    table, theirs = asv(report["cells"])
-    print(*table, f"asv: {theirs:.0f} s; ours is {ours / theirs:.2f} of that", sep="\n")
+    for _ in range(PAIRS):
+        report, ours = matrix("bench", both)
+        show("2.6.0 against 2.7.0", report, ours)
+        changes, theirs = asv(report["cells"])
+        print(f"asv: {theirs:.0f} s, changes: {changes}; ours took {ours / theirs:.2f}", flush=True)

@@ -36,6 +36,7 @@ class Placement:
     cores: Mapping[str, int | None]  # by task; None is all of them
     width: int
     waiting: int  # processes that may be starting up while one is timed
+    together: int  # with no core to spare for that: processes that start at once, between timings
 
 
 def _most_threads(cells: Sequence[Cell]) -> int:
@@ -59,8 +60,10 @@ def place(
     width = max(filter(None, cores.values()), default=1)
     # One core is left for this process and the engine.
     spare = (machine_cores - 1) // options.spread - width
-    overlap = options.overlap and None not in cores.values()
-    return Placement(cores, width, max(0, min(_MOST_WAITING, spare)) if overlap else 0)
+    if options.overlap and spare > 0 and None not in cores.values():
+        return Placement(cores, width, min(_MOST_WAITING, spare), 1)
+    together = min(_MOST_WAITING, machine_cores) if options.overlap and options.spread == 1 else 1
+    return Placement(cores, width, 0, together)
 
 
 def job_for(
@@ -95,7 +98,8 @@ def job_for(
         lane=lane(device),
         lanes=list(map(lane, lanes)),
         width=placement.width,
-        early_start=placement.waiting > 0,
+        early_start=placement.waiting > 0 or placement.together > 1,
+        starts_on_all_cores=placement.together > 1,
     )
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -25,12 +25,13 @@ class Launcher:
     job: Callable[[Cell, Device], Job]
     archive: bytes | None
     waiting: int
+    together: int
 
 
 class Lane:
     def __init__(self, device: Device, schedule: Schedule, launcher: Launcher) -> None:
         self._device, self.schedule, self._launcher = device, schedule, launcher
-        self._pool = ThreadPoolExecutor(2 * launcher.waiting + 2)
+        self._pool = ThreadPoolExecutor(2 * (launcher.waiting + launcher.together))
         self._drafts: deque[Round] = deque()
         self._starting: dict[tuple[str, str], Future[Worker]] = {}
         self._alive: set[Worker] = set()
@@ -67,6 +68,13 @@ class Lane:
             if (round_.id, cell.id) not in self._starting:
                 self._starting[round_.id, cell.id] = self._pool.submit(self._start, cell)
 
+    def _start_together(self, current: Round, position: int) -> None:
+        """Returns when all of them are at the gate, so that none starts up beside a timing."""
+        if not self._starting:
+            for cell in current.order[position : position + self._launcher.together]:
+                self._starting[current.id, cell.id] = self._pool.submit(self._start, cell)
+        wait(self._starting.values())
+
     def _time(
         self, started: Future[Worker], cell: Cell, round_id: str, tasks: Sequence[Task]
     ) -> None:
@@ -79,7 +87,6 @@ class Lane:
             )
 
         try:
-            on_signal("starting")
             worker = started.result()
             began = time.monotonic()
             worker.run([task.name for task in tasks], on_signal)
@@ -102,7 +109,11 @@ class Lane:
         for position, cell in enumerate(current.order):
             if not self.schedule.may_go_on():
                 return False
-            self._start_ahead(current, position)
+            self.schedule.show(cell, "starting")
+            if self._launcher.waiting:
+                self._start_ahead(current, position)
+            else:
+                self._start_together(current, position)
             started = self._starting.pop((current.id, cell.id))
             if tasks := self.schedule.tasks_for(cell, wanted):
                 self._time(started, cell, current.id, tasks)

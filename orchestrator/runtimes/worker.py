@@ -35,6 +35,7 @@ class Job:
     lanes: Sequence[int] = ()  # all that are timing, whose cores start-up must stay off
     width: int = 1
     early_start: bool = False  # import torch before the gate
+    starts_on_all_cores: bool = False  # and so not beside any timing
     profile: bool = False  # list kernels and operators, and time nothing
 
 

@@ -100,6 +100,7 @@ class Bench:
         self.apply(threads, file_settings)
         self._seed()
         gc.collect()
+        memory.settle_allocator()
         return getattr(module, task["function"])
 
     def _measure(self, task: Mapping[str, Any]) -> dict[str, Any]:

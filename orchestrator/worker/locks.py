@@ -60,8 +60,12 @@ def timing_turn(folder: Path, devices: Sequence[str]) -> contextlib.AbstractCont
     return _turn(folder, "timing", "building", devices)
 
 
+def building_turn(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return _turn(folder, "building", "timing", ())
+
+
 def main(folder: Path) -> None:
     """Hold a building turn until the end of input."""
-    with _turn(folder, "building", "timing", ()):
+    with building_turn(folder):
         announce("ready")
         sys.stdin.read()

@@ -1,12 +1,28 @@
-"""Peak memory of one benchmark, above what the process held before it."""
+"""Memory of one benchmark: the allocator's state before it, and its peak above what was held."""
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import re
 from pathlib import Path
 from typing import Any, Callable
 
 from .machine import read_text
+
+_LARGEST_HEAP_BLOCK = 31 << 20  # just under the 32 MiB where glibc stops adapting
+
+
+def settle_allocator() -> None:
+    """Start from the state of a process that has run for a while, with no free pages held.
+
+    Until it has freed a large block, glibc may hand a step's tensors back to the kernel on every
+    call. Whether it does depends on the heap's layout, and can triple the time of a CPU step.
+    A user's MALLOC_* settings and preloaded allocators are not affected.
+    """
+    bytes(_LARGEST_HEAP_BLOCK)
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _resident(field: str) -> int | None:

@@ -149,9 +149,16 @@ class Supervisor:
             if task["command"]:
                 self._run_script(task)
 
+    def _start_early(self) -> None:
+        if self._job["starts_on_all_cores"]:
+            with locks.building_turn(Path(self._job["locks"])):  # another command may be timing
+                self._load(self._order)
+        else:
+            self._load(self._spare)
+
     def serve(self, gate: queue.Queue[bytes]) -> None:
         if self._job["early_start"] and any(not task["command"] for task in self._job["tasks"]):
-            self._load(self._spare)
+            self._start_early()
         announce("ready")
         wanted = json.loads(gate.get())
         tasks = [task for task in self._job["tasks"] if task["name"] in wanted]

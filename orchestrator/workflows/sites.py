@@ -171,6 +171,7 @@ def launcher_for(
         job=lambda cell, device: job_for(cell, header.tasks, files, placement, device, devices),
         archive=files.archive,
         waiting=placement.waiting,
+        together=placement.together,
     )
 
 

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from ..support.packages import torch_files
 from ..support.project import MATRIX, causes
 
 SLEEPS = """
@@ -225,3 +226,39 @@ def test_bad_input_exits_2_before_anything_is_built(project, tmp_path):
     error = project.run("run", code=2).stderr
     assert error == 'error: matrix.yaml:3: bnech.py does not exist; did you mean "bench.py"?\n'
     assert not (tmp_path / "cache").exists()
+
+
+def test_a_step_does_not_pay_for_a_young_heap(project):
+    project.write(
+        "bench.py",
+        """
+        import resource
+
+        def step():
+            return len([bytearray(2 << 20) for _ in range(4)])
+
+        def bench_work():
+            step(), step()
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            step()
+            assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 100
+            return step
+        """,
+    )
+    project.matrix("env.MALLOC_TRIM_THRESHOLD_: [unset, 0]")
+    cells = project.json("bench", "--rounds", 1, code=3)["cells"]
+    assert [cell["benchmarks"]["work"]["status"] for cell in cells] == ["ok", "failed"]
+
+
+@pytest.mark.parametrize(("option", "batch"), [("--overlap", "iitt"), ("--no-overlap", "itit")])
+def test_with_no_spare_core_processes_start_between_timings(project, index, option, batch):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    note = f"open({str(project.folder / 'diary')!r}, 'a').write"
+    files = torch_files("2.7.0")
+    files["torch/__init__.py"] += f"import os\nif 'MODE' in os.environ: {note}('i')"
+    index.add("torch", "2.7.0", files)
+    project.write("bench.py", f"def bench_work():\n    {note}('t')\n    return lambda: None")
+    project.write("matrix.yaml", "axes: {torch: 2.7.0, env.MODE: [a, b]}\nbenchmarks: [bench.py]")
+    project.run("run", "--rounds", 2, "--runtime", "venv", option)
+    assert (project.folder / "diary").read_text() == batch * 2

@@ -40,18 +40,20 @@ def test_a_spoiled_round_is_repeated_a_bounded_number_of_times(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "machine", "cores", "waiting"),
+    ("options", "machine", "cores", "waiting", "together"),
     [
-        (Options(device="cuda"), 16, 1, 4),
-        (Options(device="cuda"), 2, 1, 0),
-        (Options(device="cuda", overlap=False), 16, 1, 0),
-        (Options(device="cuda", pin=False), 16, None, 0),
-        (Options(device="cpu"), 16, None, 0),
+        (Options(device="cuda"), 16, 1, 4, 1),
+        (Options(device="cuda"), 2, 1, 0, 2),
+        (Options(device="cuda", spread=2), 2, 1, 0, 1),
+        (Options(device="cuda", overlap=False), 16, 1, 0, 1),
+        (Options(device="cuda", pin=False), 16, None, 0, 4),
+        (Options(device="cpu"), 16, None, 0, 4),
     ],
 )
-def test_start_up_overlaps_only_on_spare_cores(options, machine, cores, waiting):
+def test_start_up_overlaps_only_on_spare_cores(options, machine, cores, waiting, together):
     placement = place([TASK], CELLS, options, machine)
     assert (placement.cores["work"], placement.waiting) == (cores, waiting)
+    assert placement.together == together
 
 
 def test_rounds_spread_only_over_like_gpus():
