@@ -79,7 +79,8 @@ def _matrix(
 
 def main() -> None:
     gc.set_threshold(100_000)  # a large run is millions of small records, with no cycles
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a script's `matrix bench &` ignores the first
+        signal.signal(stop, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(errors="replace")
     try:

@@ -11,6 +11,13 @@ DATA = ROOT / "tests/data"
 MATRIX = [sys.executable, "-m", "orchestrator"]
 
 
+class Started(subprocess.Popen):
+    def __exit__(self, kind, *details):
+        if kind:  # or a failed test would wait for a benchmark that never ends
+            self.kill()
+        return super().__exit__(kind, *details)
+
+
 class Project:
     def __init__(self, folder, python):
         self.folder, self.python = folder, python
@@ -35,7 +42,7 @@ class Project:
         self.matrix(axes, f"benchmarks:\n  - {entry}")
 
     def start(self, *arguments):
-        return subprocess.Popen(
+        return Started(
             [*MATRIX, *map(str, arguments)],
             cwd=self.folder,
             stdout=subprocess.PIPE,
@@ -45,10 +52,7 @@ class Project:
 
     def run(self, *arguments, code=0):
         with self.start(*arguments) as process:
-            try:
-                printed, errors = process.communicate(timeout=240)
-            finally:
-                process.kill()
+            printed, errors = process.communicate(timeout=240)
         assert "Traceback" not in errors, errors
         assert process.returncode == code, printed + errors
         return subprocess.CompletedProcess(arguments, code, printed, errors)
