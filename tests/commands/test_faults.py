@@ -98,7 +98,9 @@ def endless(project, runtime, tmp_path):
     project.write("work.sh", "setsid sleep 600 & sleep 600")
     axes = f"  install: preinstalled\n  env.MATRIX_CACHE_DIR: {tmp_path}/cache\n  env.A: [1, 2]"
     project.write("matrix.yaml", f"{runtime}{axes}\n{WORK}")
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as a script's `matrix run &` has it
     process = project.start("run")
+    signal.signal(signal.SIGINT, handler)
     wait_until(lambda: processes_of(tmp_path).count(b"sleep\x00600\x00") == 2)
     return process
 
