@@ -15,7 +15,7 @@ from ..spec.values import is_path, settings_of, variables_of
 from . import markdown
 from .snippets import setting_line
 from .statements import statement
-from .wording import value_text
+from .wording import contrasted
 
 _FACTS = ("torch", "commit", "cuda", "cudnn", "cublas", "python", "system", "gpu", "driver", "cpu")
 _MOST_DIFFERENCES = 25
@@ -182,7 +182,7 @@ def issue(
     title = next(statement([finding], with_context=False, with_pairs=False)).rstrip(".")
     rows = {fact: [side.seen.get(fact) for side in sides] for fact in _FACTS}
     rows |= {fact: list(pair) for fact, pair in list(differences.items())[:_MOST_DIFFERENCES]}
-    table = [[fact, *map(value_text, values)] for fact, values in rows.items() if any(values)]
+    table = [[fact, *contrasted(values, 80)] for fact, values in rows.items() if any(values)]
     data = f" It reads {', '.join(f'data/{n}' for n in launch.data)}, which is not included."
     parts = [
         f"# {markdown.escaped(title)}",

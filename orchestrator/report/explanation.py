@@ -9,7 +9,7 @@ from .notes import output_movement
 from .pivot import Pivot
 from .snippets import line_for
 from .statements import statement
-from .wording import quantity, value_text
+from .wording import contrasted, quantity, value_text
 
 _MOST_ROWS = 10
 _NAME_WIDTH = 72
@@ -86,10 +86,7 @@ def explain_tables(found: Explanation) -> list[Pivot]:
         ]
         for cure in found.cures
     ]
-    differences = [
-        [fact, *(value_text(value)[:40] for value in values)]
-        for fact, values in found.differences.items()
-    ]
+    differences = [[fact, *contrasted(values, 40)] for fact, values in found.differences.items()]
     more = len(differences) - _MOST_ROWS
     tables = [
         Pivot(["tried in the slow cell", "recovers", ""], cures, [False, True, False], []),

@@ -15,7 +15,7 @@ from .cells import CellSummary, Measured
 from .model import Report
 from .notes import varying_axes
 from .text import printable
-from .wording import changes, direction, figures, settings, value_text
+from .wording import changes, contrasted, direction, figures, settings, value_text
 
 if TYPE_CHECKING:
     import jinja2
@@ -86,7 +86,7 @@ def _diffs(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
         if finding.moved_with:
             yield (
                 title,
-                [[fact, *map(value_text, pair)] for fact, pair in finding.moved_with.items()],
+                [[fact, *contrasted(pair, 200)] for fact, pair in finding.moved_with.items()],
             )
 
 

@@ -1,7 +1,8 @@
 """Numbers and changes as a person reads them."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from ..model.benchmark import SECONDS_IN, Task
@@ -43,6 +44,21 @@ def value_text(value: str | None) -> str:
     if value is None:
         return "none"
     return _WHOLE_SHA.sub(r"\1", redact(" ".join(value.split()))) or '""'
+
+
+def contrasted(pair: Sequence[str | None], width: int) -> list[str]:
+    """Two values side by side. Long ones, such as compiler flags, show only where they differ."""
+    texts = [value_text(value) for value in pair]
+    if max(map(len, texts)) > width and texts[0] != texts[1]:
+        separator = " " if " " in "".join(texts) else ":"
+        parts = [text.split(separator) for text in texts]
+        shared = set(parts[0]) & set(parts[1])
+        own = [separator.join(part for part in each if part not in shared) for each in parts]
+        if shared and any(own):
+            texts = [f"... {text}".strip() for text in own]
+        elif start := max(len(os.path.commonprefix(texts)) - width // 2, 0):
+            texts = [f"...{text[start:]}" for text in texts]
+    return [text if len(text) <= width else f"{text[: width - 3]}..." for text in texts]
 
 
 def changes(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:

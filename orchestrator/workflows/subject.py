@@ -1,5 +1,6 @@
 """The stored finding that `explain` or `repro` is about."""
 
+import contextlib
 from dataclasses import dataclass
 
 from ..model.benchmark import benchmark_names
@@ -9,7 +10,7 @@ from ..model.findings import Finding
 from ..model.run import STARTUP, Run
 from ..report.assemble import analysis_of
 from ..spec.tasks import select
-from ..store.runs import Results
+from ..store.runs import Results, RunFolder
 from .planning import Selection
 
 
@@ -33,10 +34,20 @@ class Subject:
         return any(result and result.profiled for result in results)
 
 
-def _stored(selection: Selection, name: str | None) -> Run:
+def _latest(selection: Selection, patterns: list[str]) -> RunFolder:
+    """The latest run that measured such a benchmark."""
     results = Results(selection.results_folder)
-    latest = results.of_matrix(selection.file, "bench", "bisect", "isolate", "nightly")
-    run = (results.find(name) if name else next(latest, None) or results.find(None)).read()
+    kinds = ("bench", "bisect", "isolate", "nightly")
+    for folder in results.of_matrix(selection.file, *kinds):
+        with contextlib.suppress(UsageError):
+            select(folder.read_header().tasks, patterns)
+            return folder
+    return next(results.of_matrix(selection.file, *kinds), None) or results.find(None)
+
+
+def _stored(selection: Selection, name: str | None, patterns: list[str]) -> Run:
+    folder = Results(selection.results_folder).find(name) if name else _latest(selection, patterns)
+    run = folder.read()
     if run.header.kind in ("import", "merge"):
         raise UsageError(
             f"run {run.header.id} was measured elsewhere, so its cells can't be run again; "
@@ -47,8 +58,9 @@ def _stored(selection: Selection, name: str | None) -> Run:
 
 def find_subject(selection: Selection, run_name: str | None, pattern: str | None) -> Subject:
     """The largest finding, of all benchmarks or of those that match."""
-    run = _stored(selection, run_name)
-    chosen = select(run.header.tasks, [pattern] if pattern and pattern != STARTUP else [])
+    patterns = [pattern] if pattern and pattern != STARTUP else []
+    run = _stored(selection, run_name, patterns)
+    chosen = select(run.header.tasks, patterns)
     names = benchmark_names(chosen)
     wanted = [STARTUP] if pattern == STARTUP else names if pattern else [*names, STARTUP]
     finding = next((f for f in analysis_of(run).findings if f.benchmark in wanted), None)

@@ -176,6 +176,17 @@ def test_explain_calls_what_it_did_not_test_a_suspect(project, releases):
     assert (report["cures"], report["suspects"]) == ([], ["torch"])
 
 
+def test_repro_finds_a_benchmark_that_the_latest_run_left_out(project):
+    project.printing("10 * A", "env.A: [1, 2]")
+    matrix = project.folder / "matrix.yaml"
+    matrix.write_text(matrix.read_text() + "  - {name: other, command: 'true'}\n")
+    project.run("bench", "--benchmark", "work")
+    project.run("bench", "--benchmark", "other", "--rounds", 1)
+    project.run("repro", "work", "-o", "bug")
+    assert "work 2.00x slower" in (project.folder / "bug/ISSUE.md").read_text()
+    assert "matches nothing" in project.run("repro", "absent", code=2).stderr
+
+
 def ratio_shown_by(folder, elsewhere):
     shutil.move(folder, elsewhere)
     printed = subprocess.check_output([sys.executable, "-I", "run.py"], cwd=elsewhere, text=True)

@@ -12,6 +12,7 @@ from orchestrator.report import csv as csv_format
 from orchestrator.report import html, markdown, text
 from orchestrator.report import json as json_format
 from orchestrator.report.assemble import make_report
+from orchestrator.report.wording import contrasted
 from orchestrator.store.runs import Results, RunFolder
 from orchestrator.store.standing import StandingFile
 
@@ -109,3 +110,17 @@ def test_runs_are_found_by_the_start_of_their_name():
     assert Results(STORE).find("iso").path.name == "isolate"
     with pytest.raises(UsageError, match="several runs"):
         Results(STORE).find("bench")
+
+
+@pytest.mark.parametrize(
+    ("pair", "shown"),
+    [
+        (("1.0", None), ["1.0", "none"]),
+        (("-Wall -Wextra -fPIC -O2", "-Wall -Wextra -fPIC -O3 -g"), ["... -O2", "... -O3 -g"]),
+        (("/usr/lib:/usr/local/lib", "/opt:/usr/lib:/usr/local/lib"), ["...", "... /opt"]),
+        (("x" * 30 + "1", "x" * 30 + "2"), ["..." + "x" * 10 + "1", "..." + "x" * 10 + "2"]),
+        (("x" * 30, "x" * 30), ["x" * 17 + "..."] * 2),
+    ],
+)
+def test_long_values_show_where_they_differ(pair, shown):
+    assert contrasted(pair, 20) == shown
