@@ -56,7 +56,7 @@ def contrasted(pair: Sequence[str | None], width: int) -> list[str]:
         own = [separator.join(part for part in each if part not in shared) for each in parts]
         if shared and any(own):
             texts = [f"... {text}".strip() for text in own]
-        elif start := max(len(os.path.commonprefix(texts)) - width // 2, 0):
+        elif start := max(len(os.path.commonprefix(texts)) - width // 2, 0):  # noqa: RUF071
             texts = [f"...{text[start:]}" for text in texts]
     return [text if len(text) <= width else f"{text[: width - 3]}..." for text in texts]
 
