@@ -82,7 +82,7 @@ def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # a script's `matrix bench &` ignores the first
         signal.signal(stop, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", lambda **_: None)(errors="replace")
+        getattr(stream, "reconfigure", lambda **_: None)(encoding="utf-8", errors="replace")
     try:
         app(prog_name="matrix")
     except MatrixError as error:

@@ -12,6 +12,7 @@ from ..model.cell import Cell
 from ..model.run import Header, Options, Process, Result, RoundEnd, Run
 from .notation import read_dates, read_numbers
 from .runs import new_run_id
+from .spelling import lookalikes, respelled
 from .tables import Table, read_table
 
 _UNITS = {
@@ -142,8 +143,9 @@ def _run(rows: Sequence[_Row], template: Header) -> Run:
     for row in rows:
         samples[row.cell, row.round][row.benchmark].append(row.seconds)
     cells = {
-        key: Cell(dict(zip(template.axes, key, strict=True)))
+        key: Cell(axes, notes=tuple(lookalikes(axes, template.axes)))
         for key in dict.fromkeys(r.cell for r in rows)
+        for axes in [dict(zip(template.axes, key, strict=True))]
     }
     processes = tuple(
         Process(
@@ -177,7 +179,7 @@ def runs_from_table(
     )
     roles, axes = _columns(table)
     by_day: dict[date | None, list[_Row]] = defaultdict(list)
-    rows = _rows(table, roles, axes, decimal)
+    rows = _rows(respelled(table, {**axes, "benchmark": roles["benchmark"]}), roles, axes, decimal)
     for row in rows:
         by_day[row.day].append(row)
     cells = list(dict.fromkeys(row.cell for row in rows))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -33,7 +34,7 @@ def _text(data: bytes, file: str) -> str:
         text = decode(data)
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")  # what Excel's plain CSV is in the West
-    return text.rstrip("\x1a\0")
+    return unicodedata.normalize("NFC", text.rstrip("\x1a\0"))
 
 
 def _clean(fields: Sequence[str]) -> list[str]:

@@ -262,3 +262,9 @@ def test_with_no_spare_core_processes_start_between_timings(project, index, opti
     project.write("matrix.yaml", "axes: {torch: 2.7.0, env.MODE: [a, b]}\nbenchmarks: [bench.py]")
     project.run("run", "--rounds", 2, "--runtime", "venv", option)
     assert (project.folder / "diary").read_text() == batch * 2
+
+
+def test_output_is_utf_8_in_any_locale(project, monkeypatch):
+    project.write("t.csv", "mode,benchmark,ms\ncaf\u00e9,b,1")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "caf\u00e9" in project.run("import", "t.csv", "--format", "csv").stdout

@@ -21,6 +21,8 @@ def runs(data, decimal=None):
     [
         CLEAN,
         EUROPEAN,
+        EUROPEAN.replace("9.", "9,"),
+        CLEAN.replace("9.2,conv", "9.2,CONV"),
         f"sep=;\n{EUROPEAN}",
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -70,3 +72,11 @@ def test_one_timing_a_cell_gives_a_ratio_and_no_finding():
 def test_one_run_for_each_date():
     found = runs("benchmark,ms,date\nb,1,14.03.2026\nb,2,02.03.2026")
     assert [run.header.created[:10] for run in found] == ["2026-03-02", "2026-03-14"]
+
+
+def test_spellings_merge_only_where_case_cannot_matter():
+    rows = "on,-g,caf\u00e9,1\nON,-G,cafe\u0301,2"
+    (run,) = runs(f"set.tf32,flags,benchmark,ms\n{rows}")
+    assert run.header.axes == {"set.tf32": ("on",), "flags": ("-g", "-G")}
+    assert [task.name for task in run.header.tasks] == ["caf\u00e9"]
+    assert [len(cell.notes) for cell in run.header.cells] == [0, 1]
