@@ -38,7 +38,11 @@ def measured(project):
 
 
 def killed_again_and_again(project, tmp_path, command, kills, latest):
-    """Each at a seeded moment after the command's first line, and each time it goes on."""
+    """Each at a seeded moment after the command's first line, and each time it goes on.
+
+    So that it lands in mid-run on a machine of any speed, a kill comes at the next measurement at
+    the latest, and every fourth waits for it.
+    """
     moments, kept = random.Random(command[0]), measured(project)
     runs = len(Results(project.folder / "results").oldest_first())
 
@@ -46,16 +50,17 @@ def killed_again_and_again(project, tmp_path, command, kills, latest):
         has_run = len(Results(project.folder / "results").oldest_first()) > runs
         return [*command, *["--resume"] * has_run]
 
-    landed = 0
-    for _ in range(kills):
+    for kill in range(kills):
         with project.start(*next_command()) as process:
             process.stderr.readline()
-            time.sleep(moments.uniform(0, latest))
+            waits = kill % 4 == 3 and command != ["build"]
+            moment = time.monotonic() + (60 if waits else moments.uniform(0, latest))
+            while time.monotonic() < moment and measured(project) == kept:
+                time.sleep(0.02)
             process.kill()
-        landed += process.returncode == -signal.SIGKILL
+        assert process.returncode == -signal.SIGKILL
         assert measured(project) >= kept
         kept = measured(project)
-    assert landed == kills
     wait_until(lambda: not processes_of(tmp_path), 10)
     return next_command(), kept
 
