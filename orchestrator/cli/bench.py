@@ -28,7 +28,7 @@ def command(builds: bool) -> Callable[..., None]:
         ] = None,
         overlap: Annotated[
             bool | None,
-            Option("--overlap/--no-overlap", help="Start the next processes on spare cores."),
+            Option("--overlap/--no-overlap", help="Start several processes at once."),
         ] = None,
         spread: Annotated[
             int | None, Option(min=1, metavar="N", help="Share rounds between N like GPUs.")
