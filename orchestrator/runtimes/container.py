@@ -38,6 +38,24 @@ def _prepare(connection: socket.socket) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, option, 6)
 
 
+def rooted(archive: bytes) -> bytes:
+    """Moved under the sandbox's root, and open to whichever user the image runs as."""
+    moved = io.BytesIO()
+    with (
+        tarfile.open(fileobj=io.BytesIO(archive)) as source,
+        tarfile.open(fileobj=moved, mode="w") as target,
+    ):
+        for member in source:
+            contents = source.extractfile(member)
+            member.name = os.path.normpath(f"{_ROOT}/{member.name}").lstrip("/")
+            member.mode |= 0o777 if member.isdir() else 0o666
+            target.addfile(member, contents)
+        end = moved.tell() + 2 * tarfile.BLOCKSIZE
+    # Podman stops reading at the end marker, and now and then fails on the padding after it.
+    moved.truncate(end)
+    return moved.getvalue()
+
+
 class ContainerSandbox:
     locks = "/run/matrix-locks"
 
@@ -90,18 +108,8 @@ class ContainerSandbox:
         return [*kept, environment.python]
 
     def put(self, archive: bytes) -> None:
-        moved = io.BytesIO()
-        with (
-            tarfile.open(fileobj=io.BytesIO(archive)) as source,
-            tarfile.open(fileobj=moved, mode="w") as target,
-        ):
-            for member in source:
-                contents = source.extractfile(member)
-                member.name = os.path.normpath(f"{_ROOT}/{member.name}").lstrip("/")
-                member.mode |= 0o777 if member.isdir() else 0o666
-                target.addfile(member, contents)
         with engine_errors("copy files into a container"):
-            self._api.put_archive(self.id, "/", moved.getvalue())
+            self._api.put_archive(self.id, "/", rooted(archive))
 
     def start(self) -> None:
         try:

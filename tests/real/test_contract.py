@@ -11,6 +11,7 @@ from orchestrator.model.cell import Environment
 from orchestrator.model.device import Device
 from orchestrator.model.errors import MatrixError
 from orchestrator.runtimes.apptainer import ApptainerImages
+from orchestrator.runtimes.container import rooted
 from orchestrator.runtimes.worker import Job, Worker, pack
 from orchestrator.workflows.planning import Machine
 
@@ -89,6 +90,10 @@ def test_put_start_gate_get_and_close(open_sandbox):
         pytest.raises(MatrixError, match="KeyError"),
     ):
         worker.start(Job(tasks=[{}], early_start=True))
+
+
+def test_an_archive_for_an_engine_ends_at_its_end_marker():
+    assert rooted(pack({"a": b"x" * 512})).endswith(b"x" + bytes(1024))
 
 
 def test_podman_builds_and_measures(project, podman, index, library, make_compiler_base):
