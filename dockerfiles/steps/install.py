@@ -20,7 +20,7 @@ def _as_requirements(wheels: list[str]) -> list[str]:
     return [Path(wheel).as_uri() for wheel in wheels]
 
 
-def _index_options(step: dict[str, Any]) -> list[str]:
+def _install_options(step: dict[str, Any]) -> list[str]:
     # uv would take a rebuilt wheel from a local folder for the copy in its cache.
     options = [f"--reinstall-package={name}" for name in step.get("stamps", ())]
     if step.get("index"):  # it has the +cuNNN builds, and stale copies of much else
@@ -41,7 +41,7 @@ def torch(step: dict[str, Any]) -> None:
     if step.get("overlay"):
         _overlay()
     wanted = [*step.get("requirements", ()), *_as_requirements(attached_wheels())]
-    install(wanted, "--only-binary", "torch", *_index_options(step))
+    install(wanted, "--only-binary", "torch", *_install_options(step))
     install(step.get("companions", ()), needed=False)
 
 
@@ -49,7 +49,7 @@ def packages(step: dict[str, Any]) -> None:
     pinned = step.get("pinned", ())
     install(
         [*step.get("requirements", ()), *pinned, *_as_requirements(attached_wheels())],
-        *_index_options(step),
+        *_install_options(step),
         constraints=step.get("constraints", ()),
         overrides=pinned,
     )
@@ -94,7 +94,7 @@ def swaps(step: dict[str, Any]) -> None:
         _copy_cudnn()
     elif cudnn:
         wanted.append(f"nvidia-cudnn-cu{step.get('cuda_major') or _cuda_major()}=={cudnn}")
-    install(wanted, "--no-deps", *_index_options(step))
+    install(wanted, "--no-deps", *_install_options(step))
     # The worker preloads these. cuDNN's front library finds the other parts beside it.
     first = list(_CUDNN.glob("lib/libcudnn.so.*")) if cudnn else []
     if (SITE / "_base.pth").exists():

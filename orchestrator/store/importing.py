@@ -142,8 +142,9 @@ def _run(rows: Sequence[_Row], template: Header) -> Run:
     samples: dict[tuple[Key, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         samples[row.cell, row.round][row.benchmark].append(row.seconds)
+    notes = lookalikes(template.axes)
     cells = {
-        key: Cell(axes, notes=tuple(lookalikes(axes, template.axes)))
+        key: Cell(axes, notes=tuple(notes[item] for item in axes.items() if item in notes))
         for key in dict.fromkeys(r.cell for r in rows)
         for axes in [dict(zip(template.axes, key, strict=True))]
     }

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ..model.axes import PLAIN, Axes, family
+from ..model.axes import PLAIN, family
 from .tables import Table
 
 _VERSIONS = ("torch", "cuda", "cudnn", "python", "pip")
@@ -14,6 +14,12 @@ _CASELESS = (*PLAIN, "pip", "set", "benchmark")  # elsewhere, -g is not -G
 
 def _loosely(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().rstrip(". ")
+
+
+def _first_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """Each text, and the first that looks like it."""
+    firsts: dict[str, str] = {}
+    return {text: firsts.setdefault(_loosely(text), text) for text in texts}
 
 
 def respelled(table: Table, columns: Mapping[str, int]) -> Table:
@@ -25,17 +31,17 @@ def respelled(table: Table, columns: Mapping[str, int]) -> Table:
             for text in dict.fromkeys(row[i] for _, row in rows):
                 is_version = family(name) in _VERSIONS and re.fullmatch(r"\d+,\d+", text)
                 spellings[text] = text.replace(",", ".") if is_version else text
-            first = {_loosely(text): text for text in reversed(spellings.values())}
-            spellings = {typed: first[_loosely(text)] for typed, text in spellings.items()}
+            first = _first_spellings(spellings.values())
             for _, row in rows:
-                row[i] = spellings[row[i]]
+                row[i] = first[spellings[row[i]]]
     return replace(table, rows=rows)
 
 
-def lookalikes(cell: Axes, values: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    """Notes on values that may be a slip for an earlier one."""
-    for axis, value in cell.items():
-        if value:
-            first = next(each for each in values[axis] if _loosely(each) == _loosely(value))
-            if first != value:
-                yield f'"{value}" was kept apart from "{first}"; if they are one, spell them alike'
+def lookalikes(values: Mapping[str, Sequence[str]]) -> dict[tuple[str, str | None], str]:
+    """A note for each axis and value that may be a slip for an earlier value."""
+    return {
+        (axis, value): f'"{value}" was kept apart from "{first}"; if they are one, spell them alike'
+        for axis, texts in values.items()
+        for value, first in _first_spellings(texts).items()
+        if first != value
+    }

@@ -35,14 +35,15 @@ class Subject:
 
 
 def _latest(selection: Selection, patterns: list[str]) -> RunFolder:
-    """The latest run that measured such a benchmark."""
+    """The latest run that measured such a benchmark, or else the latest."""
     results = Results(selection.results_folder)
-    kinds = ("bench", "bisect", "isolate", "nightly")
-    for folder in results.of_matrix(selection.file, *kinds):
+    newest = None
+    for folder in results.of_matrix(selection.file, "bench", "bisect", "isolate", "nightly"):
+        newest = newest or folder
         with contextlib.suppress(UsageError):
             select(folder.read_header().tasks, patterns)
             return folder
-    return next(results.of_matrix(selection.file, *kinds), None) or results.find(None)
+    return newest or results.find(None)
 
 
 def _stored(selection: Selection, name: str | None, patterns: list[str]) -> Run:
