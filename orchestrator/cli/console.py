@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -15,19 +16,22 @@ from ..report import csv, html, json, markdown, text
 from ..report.model import Report
 from .options import Format
 
+_LONGEST_SILENCE = 30.0  # seconds, in a log
 _RENDERERS = {"text": text, "markdown": markdown, "csv": csv, "json": json, "html": html}
 
 
 class Lines:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._last_said = threading.Lock(), time.monotonic()
 
     def say(self, line: str) -> None:
         with self._lock:
+            self._last_said = time.monotonic()
             print(text.printable(redact(line)), file=sys.stderr, flush=True)
 
     def show(self, doing: str, done: int, total: int, seconds_left: float | None = None) -> None:
-        pass
+        if time.monotonic() - self._last_said > _LONGEST_SILENCE:
+            self.say(f"still working: {doing}")
 
 
 class _Live:

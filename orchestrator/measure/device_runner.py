@@ -63,7 +63,7 @@ class DeviceRunner:
         members = list(map(_member, shares, started))
         rules = Rules(
             threshold=schedule.recorder.run.header.options.threshold,
-            together=self._placement.together,
+            together=max(self._placement.together, self._placement.waiting),
             may_go_on=may_go_on,
             show=lambda cell, doing: schedule.show(group, cell, doing),
             say=schedule.progress.say,

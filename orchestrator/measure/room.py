@@ -10,15 +10,19 @@ _RESERVE = 256 << 20
 class Room:
     def __init__(self) -> None:
         self._needs: dict[str, dict[str, int]] = defaultdict(dict)  # by task, then host or gpu
-        self._free: Mapping[str, int] = {}
-        self.tight: set[str] = set()  # tasks of which not all the cells fit at once
+        self.free: Mapping[str, int] = {}  # as a worker last saw it
+        self.tight: set[str] = set()  # tasks for which idle processes must give way
         self.alone: set[str] = set()  # tasks that run only with nothing else of ours alive
+        self.pausing: set[str] = set()  # scripts that can wait between set-up and first step
 
-    def note(self, task: str, taken: Mapping[str, int], free: Mapping[str, int]) -> None:
-        needs, self._free = self._needs[task], free
+    def note(self, task: str, taken: Mapping[str, int]) -> None:
+        needs = self._needs[task]
         needs.update({place: max(size, needs.get(place, 0)) for place, size in taken.items()})
 
-    def lacking(self, task: str) -> set[str]:
-        """The kinds of memory that one more process of this task would be short of."""
-        needs = self._needs[task].items()
-        return {place for place, size in needs if self._free[place] < _SAFETY * size + _RESERVE}
+    def lacking(self, task: str, processes: int = 1) -> set[str]:
+        """The kinds of memory that so many more processes of this task would be short of."""
+        return {
+            place
+            for place, size in self._needs[task].items()
+            if self.free[place] < processes * _SAFETY * size + _RESERVE
+        }

@@ -8,7 +8,7 @@ import random
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol
@@ -85,11 +85,10 @@ class Rules:
     is_a_search: bool = False
 
 
-def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> None:
+def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> list[Reply]:
     for member in members:
         member.send(request, *arguments)
-    for member in members:
-        member.reply()
+    return [member.reply() for member in members]
 
 
 class Conductor:
@@ -100,8 +99,11 @@ class Conductor:
         share = _SECONDS_A_PROCESS / max(len(member.tasks) for member in members)
         self._allowance = min(max(share, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
 
+    def _note_free_memory(self, replies: Iterable[Reply]) -> None:
+        self._room.free = next((r["free"] for r in replies if "free" in r), self._room.free)
+
     def _vacate(self, wholly: bool) -> None:
-        _tell_all(self._members, "vacate", wholly)
+        self._note_free_memory(_tell_all(self._members, "vacate", wholly))
         for member in self._members:
             member.is_live = False
         if wholly:
@@ -158,7 +160,9 @@ class Conductor:
             ):
                 member.typical[task.name] = seconds
         left_out = max((replies[member].get("warming", 0) for member in waiting()), default=0)
-        replies.update({member: member.ask("go_on", False, left_out) for member in waiting()})
+        for member in waiting():
+            replies[member] = member.ask("go_on", False, left_out)
+            self._note_free_memory([replies[member]])
         return replies
 
     def _begin(self, task: Task, member: Member, in_turns: bool) -> Reply:
@@ -170,7 +174,10 @@ class Conductor:
             isinstance(task, FunctionTask) and reply["status"] != "failed"
         )
         if reply["status"] == "waiting":
-            self._room.note(task.name, reply["taken"], reply["free"])
+            self._room.note(task.name, reply["taken"])
+            self._note_free_memory([reply])
+            if reply.get("can_pause"):
+                self._room.pausing.add(task.name)
         return reply
 
     def _run_alone(self, task: Task, member: Member) -> Reply:
@@ -181,6 +188,17 @@ class Conductor:
         together = self._rules.together
         for first in range(0, len(members), together) if together > 1 else ():
             _tell_all(members[first : first + together], "load", task.name)
+
+    def _set_up_ahead(self, task: Task, queue: Sequence[Member]) -> None:
+        """Nothing is timed meanwhile, so scripts that are known to fit set up side by side."""
+        if task.name not in self._room.pausing or queue[0].is_live:
+            return
+        most = min(self._rules.together, len(queue))
+        fitting = [n for n in range(2, most + 1) if not self._room.lacking(task.name, n)]
+        members = queue[: max(fitting, default=0)]
+        _tell_all(members, "set_up", task.name)
+        for member in members:
+            member.is_live = True
 
     def _run_together(self, task: Task, members: Sequence[Member]) -> dict[Member, str]:
         """As many at once as fit. Returns the failures that the company may have caused."""
@@ -193,6 +211,7 @@ class Conductor:
             replies: dict[Member, Reply] = {}
             lacking: set[str] = set()
             while queue and not lacking and self._rules.may_go_on():
+                self._set_up_ahead(task, list(queue))
                 member = queue.popleft()
                 has_company = any(m.is_live for m in self._members if m is not member)
                 reply = replies[member] = self._begin(task, member, len(members) > 1)
@@ -204,7 +223,8 @@ class Conductor:
                 member.is_live &= isinstance(task, FunctionTask)
                 if reply["status"] == "failed" and len(self._members) > 1:
                     suspect[member] = reply["reason"]
-            if queue and lacking:
+            # As a rule the batch has freed its memory. Ending its processes costs new imports.
+            if queue and (lacking := room.lacking(task.name) if lacking else set()):
                 room.tight.add(task.name)
                 self._vacate(wholly="host" in lacking and len(replies) == 1)
         return {

@@ -14,7 +14,7 @@ _TRIMMED = 0.2  # at each end: a block that was interrupted says nothing of the 
 _FEWEST_PASSES = 10  # to judge the noise by
 _OF_THE_THRESHOLD = 1 / 8  # below this, processes differ by more than their blocks do
 _OF_A_GAP = 1 / 30  # between a cell and the nearest other, which needs no more precision
-_LARGE_GAP, _OF_A_LARGE_GAP, _DRIFT_OF_A_GAP = 0.1, 1 / 10, 1 / 3
+_LARGE_GAP, _OF_A_LARGE_GAP, _DRIFT_OF_A_GAP = 0.1, 1 / 6, 1 / 2
 
 
 def _table(blocks: Sequence[Sequence[float]]) -> Floats:

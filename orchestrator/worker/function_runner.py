@@ -41,6 +41,9 @@ class FunctionRunner:
             self._outcome.startup["import_torch"] = time.perf_counter() - self._session.started
             self._ran = []
 
+    def set_up(self, _: object) -> None:
+        """A function's set-up is short, and its first call follows at once."""
+
     def open(self, cpus: Sequence[int]) -> dict[str, Any] | None:
         """Returns the answer where the environment itself is at fault, and not a benchmark."""
         if self.has_begun:

@@ -42,6 +42,8 @@ class Runner(Protocol):
 
     def load(self, task: Mapping[str, Any], cpus: Sequence[int]) -> None: ...
 
+    def set_up(self, task: Mapping[str, Any]) -> None: ...
+
     def begin(
         self, task: Mapping[str, Any], cpus: Sequence[int], in_turns: bool
     ) -> dict[str, Any]: ...
@@ -102,12 +104,13 @@ class Supervisor:
     def _start_early(self) -> None:
         if not self._job["first"]:
             return
-        task = self._turn_to(self._job["first"])
-        if self._job["starts_on_all_cores"]:
-            with locks.building_turn(Path(self._job["locks"])):  # another command may be timing
-                self._runner.load(task, self._order)
-        else:
-            self._runner.load(task, self._spare)
+        with contextlib.ExitStack() as held:
+            if self._job["starts_on_all_cores"]:  # another command may be timing
+                held.enter_context(locks.building_turn(Path(self._job["locks"])))
+            self.load(self._job["first"])
+
+    def _free_memory(self) -> dict[str, int]:
+        return headroom.free_memory(self._gpus, len(self._job["gpus"]))
 
     def hold(self) -> None:
         """Take the device for all the workers that will take turns on it."""
@@ -122,25 +125,30 @@ class Supervisor:
     def load(self, name: str) -> None:
         """Do what comes before the task and needs no device: its imports."""
         task = self._turn_to(name)
-        self._runner.load(task, self._order)
+        self._runner.load(task, self._order if self._job["starts_on_all_cores"] else self._spare)
+
+    def set_up(self, name: str) -> None:
+        """Go on to where the task's first step would begin, beside others that do the same."""
+        self._runner.set_up(self._turn_to(name))
 
     def begin(self, name: str, in_turns: bool) -> dict[str, Any]:
         """Run the task up to its first turn, or to its end if it takes none."""
-        task, count = self._turn_to(name), len(self._job["gpus"])
-        before = headroom.free_memory(self._gpus, count)
+        task, before = self._turn_to(name), self._free_memory()
         reply = self._runner.begin(task, self._order, in_turns)
         if reply["status"] == "waiting":
-            reply.update(headroom.since(before, headroom.free_memory(self._gpus, count)))
+            reply.update(headroom.since(before, self._free_memory()))
         return reply
 
     def go_on(self, more: bool, left_out: int = 0) -> dict[str, Any]:
         """Take a turn, or else end the task, with its first turns `left_out` as warm-up."""
-        return self._runner.go_on(more, left_out)
+        reply = self._runner.go_on(more, left_out)
+        return reply if more else {**reply, "free": self._free_memory()}
 
-    def vacate(self, wholly: bool) -> None:
+    def vacate(self, wholly: bool) -> dict[str, Any]:
         """Give back the device's memory. `wholly` gives up what was only imported, too."""
         if wholly or self._runner.has_begun:
             self._runner.close()
+        return {"free": self._free_memory()}
 
     def inspect(self) -> None:
         """Only see that torch loads, and take its fingerprint."""

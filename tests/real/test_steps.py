@@ -200,3 +200,24 @@ def test_scripts_take_turns_and_a_loader_gains_nothing_from_its_waits(project, t
     assert (tmp_path / "diary").read_text().count("ab") > 2
     for process in project.stored().processes:
         assert 0.0185 < process.results["train"].seconds < 0.03
+
+
+def test_scripts_set_up_side_by_side_and_take_their_first_steps_alone(project, tmp_path):
+    body = f"""
+        def note(what):
+            with open("{tmp_path}/diary", "a") as diary:
+                diary.write(what)
+
+        note("("), time.sleep(1), note(")")
+        for step in range(40):
+            model(x)
+            if not step:
+                note("["), time.sleep(0.3), note("]")
+            time.sleep(0.02)
+        """
+    project.write("run.py", START + textwrap.dedent(body))
+    rest = "benchmarks: [{command: python run.py, steps: auto}]"
+    project.matrix("env.COPY: [a, b]", rest, python=sys.executable)
+    project.run("bench", "--rounds", 2)
+    # Nothing is known of its memory in the first round.
+    assert (tmp_path / "diary").read_text() == "()[]()[]" + "(())[][]"

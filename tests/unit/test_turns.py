@@ -31,6 +31,7 @@ class Card:
 
     def __init__(self):
         self.now, self.held, self.refusals, self.most_in_turns = 0.0, {}, 0, {}
+        self.restarts = 0
 
     @property
     def free(self):
@@ -68,13 +69,15 @@ class Worker:
         if more:
             return {"status": "waiting", "needs_more": False, "seconds": 0.001}
         self.card.held[self], self.results[self.name] = 1, "ok"
-        return {"status": "ok"}
+        return {"status": "ok", "free": {"gpu": self.card.free * GB}}
 
     def vacate(self, wholly=True):
+        self.card.restarts += bool(self.card.held.pop(self, None))
+        return {"free": {"gpu": self.card.free * GB}}
+
+    def finish(self):
         self.card.held.pop(self, None)
         return {}
-
-    finish = vacate
 
 
 @pytest.fixture
@@ -98,6 +101,14 @@ def run_a_round(card, room, sizes, is_exclusive=False):
 def test_only_as_many_are_alive_as_fit(card, size, at_once):
     assert run_a_round(card, Room(), [size] * 4) == [{"small": "ok", "large": "ok"}] * 4
     assert (card.most_in_turns, card.refusals) == ({"small": 4, "large": at_once}, 0)
+
+
+@pytest.mark.parametrize(("size", "restarts"), [(20, False), (45, True)])
+def test_processes_end_between_batches_only_where_they_are_in_the_way(card, size, restarts):
+    room = Room()
+    for _ in range(2):
+        run_a_round(card, room, [size] * 4)
+    assert bool(card.restarts) == restarts
 
 
 @pytest.mark.parametrize("sizes", [[79] * 4, [2, 2, 2, 78]])

@@ -64,13 +64,16 @@ class Running:
     def _has_enough(self) -> bool:
         return (self._reports / "enough").exists()
 
-    def go_on(self, more: bool = True, left_out: int = 0) -> dict[str, Any] | None:
-        """Until it waits, with this to say. None where it has no more turns to take."""
+    def _hand_over(self, more: bool, left_out: int) -> None:
         if self._waits_since:
             self._waited += time.perf_counter() - self._waits_since
             self._waits += self._takes_turns and not self._may_wait
             self._waits_since, self._may_wait = 0.0, False
             self._baton.hand_over(more, left_out)
+
+    def go_on(self, more: bool = True, left_out: int = 0) -> dict[str, Any] | None:
+        """Until it waits, with this to say. None where it has no more turns to take."""
+        self._hand_over(more, left_out)
         while (self._may_wait or self._takes_turns) and self._seconds() < self._task["timeout"]:
             if (report := self._baton.handed_back(_POLL_SECONDS)) is not None:
                 self._waits_since = time.perf_counter()
@@ -78,6 +81,13 @@ class Running:
             if self._child.has_ended() or self._has_enough():
                 break
         return None
+
+    def set_up(self) -> bool:
+        """From the gate to the start of its first step. Returns whether it waits there."""
+        (self._reports / "pause").touch()
+        self._hand_over(True, 0)
+        self._may_wait = True
+        return self.go_on() is not None
 
     def abandon(self) -> str:
         printed = self._child.finish()

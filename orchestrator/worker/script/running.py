@@ -84,6 +84,13 @@ class ScriptRunner:
         if self._start(task, gated=True).go_on() is None:
             self.close()  # it never stopped at the gate, so it ran beside other work
 
+    def set_up(self, task: Mapping[str, Any]) -> None:
+        if not (self._running and self._is_loaded(task)) or task["metric"]:
+            return
+        self.has_begun = True
+        if not self._running.set_up():
+            self.close()  # its steps ran beside other work
+
     def begin(self, task: Mapping[str, Any], _: object, in_turns: bool) -> dict[str, Any]:
         if self._running and self._is_loaded(task):
             self._running.allow_turns(in_turns)

@@ -38,14 +38,14 @@ class Sources:
     def forget(self) -> None:
         self._timelines: dict[Timeline, tuple[type, Callable[[], object]]] = {}  # and its source
         self._full_until: dict[str, float] = {}
-        self._work_began = 0.0
+        self.work_began = 0.0
 
     @property
     def timelines(self) -> list[Timeline]:
         return list(self._timelines)
 
     def note_work(self) -> None:
-        self._work_began = self._work_began or time.perf_counter()
+        self.work_began = self.work_began or time.perf_counter()
 
     def _make_room_for(self, kind: str, now: float) -> None:
         alike = [timeline for timeline in self._timelines if timeline.kind == kind]
@@ -70,7 +70,7 @@ class Sources:
             return None  # its transforms may be modules
         self._make_room_for(kind, now)
         name = str(getattr(source, "__name__", type(source).__name__))
-        timeline = Timeline(kind, name, self._work_began)
+        timeline = Timeline(kind, name, self.work_began)
         timeline.began = now
         self._timelines[timeline] = type(source), weakref.ref(identity)
         return timeline

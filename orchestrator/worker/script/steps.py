@@ -71,6 +71,8 @@ class StepTimer:
         return bool(self._sources.timelines)
 
     def note_work(self) -> None:
+        if not self._sources.work_began:
+            self._turns.wait_after_set_up(self._torch)
         self._sources.note_work()
 
     def note_optimizer(self) -> None:
@@ -144,7 +146,8 @@ class StepTimer:
         self._in_turns, kept = timeline, without_warm_up(timeline.blocks(), None)
         warm_from = kept[0].start.steps if kept else timeline.steps
         typical = statistics.median(costs(kept) or [TURN_SECONDS])
-        self._turns.wait(timeline.steps, warm_from, typical, needs_more=not self._has_enough)
+        report = {"needs_more": not self._has_enough, "can_pause": bool(timeline.work_began)}
+        self._turns.wait(timeline.steps, warm_from, typical, report)
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
         elif self._turns.are_over and (result := self._timing(timeline, is_cut=True)):

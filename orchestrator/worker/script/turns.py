@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import math
 import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 from ..cores import parked
 from .baton import wait_for_a_turn
+from .torch_state import is_data_loader_worker
 
 TURN_SECONDS = 0.08
 _WARM_UP_SECONDS = 0.01
@@ -50,6 +52,16 @@ class Turns:
             not self.are_over and (self._folder / "turns").exists() and not _has_other_ranks(torch)
         )
 
+    def wait_after_set_up(self, torch: Any) -> None:
+        """Where that ran beside other cells' set-up. The first step has the machine to itself."""
+        if is_data_loader_worker():
+            return
+        with contextlib.suppress(FileNotFoundError):
+            (self._folder / "pause").unlink()  # which only one process can do
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            wait_for_a_turn(self._folder)
+
     def count_a_step(self) -> None:
         if self._cold:
             self._cold -= 1
@@ -63,7 +75,9 @@ class Turns:
     def is_due(self) -> bool:
         return not self._cold and self._left <= 0
 
-    def wait(self, steps: int, warm_from: int, step_seconds: float, needs_more: bool) -> None:
+    def wait(
+        self, steps: int, warm_from: int, step_seconds: float, report: Mapping[str, bool]
+    ) -> None:
         """Call it with the GPU idle, after `steps` that took about `step_seconds` each."""
         began = time.perf_counter()
         self._starts.append(steps)
@@ -71,8 +85,8 @@ class Turns:
             more, left_out = wait_for_a_turn(
                 self._folder,
                 seconds=(began - self._began) / self._timed if self._timed else None,
-                needs_more=needs_more,
                 warming=bisect.bisect_left(self._starts, warm_from),
+                **report,
             )
         if not more:
             # Cells must leave out the same turns, or the machine's speed would differ between them.
