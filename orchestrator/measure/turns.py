@@ -26,7 +26,8 @@ _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.1, 0.5
 _PASSES_FOR_A_MEAN, _ALLOWANCE_FOR_A_MEAN = 30, 1.5  # since a mean can't shed its unlucky blocks
 _SECONDS_TO_A_LOOK = 0.04
 _FAR_SLOWER = 3
-_LEAST_FOR_A_SCRIPT = 2.0  # seconds of turns, however plain the answer seems
+# Seconds of a script's turns, however plain the answer seems. A search measures its answer again.
+_LEAST_FOR_A_SCRIPT, _LEAST_IN_A_SEARCH = 2.0, 1.0
 _PASSES_BETWEEN_LOOKS = 5
 _FOR_LACK_OF_ROOM = re.compile(r"(?i)out ?of ?memory|MemoryError|alloc|no space left")
 
@@ -127,7 +128,8 @@ class Conductor:
     ) -> bool:
         """A script goes on while its own speed wanders, which a plain gap need not wait out."""
         is_open_ended = isinstance(task, CommandTask) and task.steps == "auto"
-        may_end = is_open_ended and min(spent) >= _LEAST_FOR_A_SCRIPT
+        least = _LEAST_IN_A_SEARCH if self._rules.is_a_search else _LEAST_FOR_A_SCRIPT
+        may_end = is_open_ended and min(spent) >= least
         return may_end and are_plainly_apart(warm, self._rules.is_a_search)
 
     def _take_turns(self, task: Task, replies: dict[Member, Reply]) -> dict[Member, Reply]:
