@@ -18,6 +18,7 @@ from .invented import Machine
 
 WORK = Quantity("work")
 NOISY = Machine(spread=0.03, drift=0.03, outliers=0.05)
+QUIET = Machine(spread=0.003, drift=0.03, outliers=0.05)  # as a busy GPU is
 
 
 class Planted:
@@ -59,10 +60,10 @@ def first_bad(measure, count):
     return [int(step.first_bad) for step in outcome.steps]
 
 
-def one_step(rng):
+def one_step(rng, machine=NOISY):
     """1,000 candidates, a step of 20%, 3% noise, 5% outliers."""
     at = int(rng.integers(1, 1000))
-    measure = Planted(history({at: 1.2}), rng)
+    measure = Planted(history({at: 1.2}), rng, machine)
     return first_bad(measure, 1000) == [at], len(measure.tried), measure.processes
 
 
@@ -77,17 +78,27 @@ def culprit_without_a_step(rng):
     return bool(first_bad(measure, 1000)), len(measure.tried), measure.processes
 
 
-def causes_among_eight(rng):
+def causes_among_eight(rng, machine=NOISY):
     """One cause, two independent ones, a pair that needs both, or one that another worsens."""
     a, b = map(str, rng.choice(list("abcdefgh"), 2, replace=False))
     kinds = [{a: 1.2}, {a: 1.2, b: 1.3}, {a + b: 1.3}, {a: 1.4, a + b: 2.8}]
     causes = kinds[rng.integers(len(kinds))]
     measure = Planted(
-        lambda point, _: math.prod(r for axes, r in causes.items() if set(axes) <= point), rng
+        lambda point, _: math.prod(r for axes, r in causes.items() if set(axes) <= point),
+        rng,
+        machine,
     )
     found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns.get(WORK)
     named = {effect.axes for effect in found.effects} if found else None
     return named == set(map(frozenset, causes)), len(measure.tried), measure.processes
+
+
+def one_step_when_quiet(rng):
+    return one_step(rng, QUIET)
+
+
+def causes_when_quiet(rng):
+    return causes_among_eight(rng, QUIET)
 
 
 TARGETS = {
@@ -95,6 +106,8 @@ TARGETS = {
     two_steps: "",
     culprit_without_a_step: "at most 0.1%",
     causes_among_eight: "at most 16 cells",
+    one_step_when_quiet: "",
+    causes_when_quiet: "",
 }
 
 if __name__ == "__main__":

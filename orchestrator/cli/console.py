@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ class Lines:
 
     def show(self, doing: str, done: int, total: int, seconds_left: float | None = None) -> None:
         if time.monotonic() - self._last_said > _LONGEST_SILENCE:
-            self.say(f"still working: {doing}")
+            self.say(f"still working: {textwrap.shorten(doing, 80, placeholder=' ...')}")
 
 
 class _Live:

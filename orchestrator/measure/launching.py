@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..hosts.machine import Machine
@@ -10,13 +11,13 @@ from ..model.cell import Cell
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
-from ..model.run import Header
+from ..model.run import SEARCHES, Header
 from ..plan.devices import choose_devices
 from ..plan.planning import Plan
 from ..plan.project_files import files_at
 from ..runtimes import host
 from ..runtimes.protocol import Sandbox
-from ..runtimes.worker import pack
+from ..runtimes.worker import WorkerJob, pack
 from ..worker.headroom import free_on_the_host
 from .jobs import Files, Packed, commit_of, job_for, place
 from .starter import Launcher
@@ -82,11 +83,13 @@ def launcher_for(
         machine.cache.note_use(environment := cell.environment)
         return machine.runtimes.opener(name, environment.runtime).open(environment, device, data)
 
+    def job(cell: Cell, device: Device) -> WorkerJob:
+        own = job_for(cell, header.tasks, files, placement, device, devices, header.cells)
+        return replace(own, watches_idle=header.kind not in SEARCHES)
+
     return Launcher(
         open=open_sandbox,
-        job=lambda cell, device: job_for(
-            cell, header.tasks, files, placement, device, devices, header.cells
-        ),
+        job=job,
         archive=lambda cell: files.of(cell).archive,
         placement=placement,
     )

@@ -177,7 +177,7 @@ class Schedule:
         done = self._finished * each + group.round.cells_done * each // group.round.cells
         elapsed = time.monotonic() - self._started
         pace = self._round_seconds / each or (self._timed and elapsed / self._timed)
-        title = f"round {self._finished + 1}  {describe(cell.axes, self.recorder.varying)}  {doing}"
+        title = f"round {self._finished + 1}  {doing}  {describe(cell.axes, self.recorder.varying)}"
         self.progress.show(title, done, rounds * each, pace * (rounds * each - done) or None)
 
     def end_group(self, group: Group, seconds: float | None) -> None:

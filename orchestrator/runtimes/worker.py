@@ -42,6 +42,7 @@ class WorkerJob:
     width: int = 1
     first: str | None = None  # the task whose imports to run before any request
     starts_on_all_cores: bool = False  # and so not beside any timing
+    watches_idle: bool = False  # a script goes on for a moment, to show how idle the GPU is
     profile: bool = False  # look into the steps, and time nothing
     survey: bool = False  # with that: of a script, note only which packages it imports
 

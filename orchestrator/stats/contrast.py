@@ -51,6 +51,16 @@ class Contrast:
     def __neg__(self) -> "Contrast":
         return replace(self, estimate=-self.estimate)
 
+    def __add__(self, other: "Contrast") -> "Contrast":
+        """Of two that were measured apart."""
+        return Contrast.of_parts(
+            self.estimate + other.estimate,
+            np.stack([self.error, other.error], axis=-1) ** 2,
+            np.stack([self.degrees, other.degrees], axis=-1),
+            np.minimum(self.rounds, other.rounds),
+            self.rounding + other.rounding,
+        )
+
     def margin(self, alpha: float) -> Floats:
         """Half the width of the two-sided interval. Infinite where the noise is unknown."""
         noise = np.maximum(self.error, TINY) * critical_t(self.degrees, alpha)

@@ -28,6 +28,7 @@ def main(path: Path) -> None:
             "axes": {"set": {}, "env": {}},  # run.sh has seen to those
             "modules": {},
             "profile": False,
+            "watches_idle": False,
             "compares_environments": False,
         }
         variables = {**os.environ, "PATH": f"{python_shims(Path(root))}:{os.environ['PATH']}"}

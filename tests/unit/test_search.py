@@ -103,3 +103,23 @@ def test_isolate_names_every_cause_that_is_enough_by_itself(causes):
     found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns[WORK]
     assert sorted("".join(effect.axes) for effect in found.effects) == list(causes)
     assert (found.each_is_enough, found.cured) == (True, True)
+
+
+def test_on_a_quiet_machine_a_probe_takes_one_round():
+    def has_single_rounds(machine):
+        honest, asked = Planted(history({40: 1.3}), np.random.default_rng(0), machine), []
+
+        def measure(points, quantities, rounds):
+            asked.extend([rounds] * (len(points) == 3))
+            return honest(points, quantities, rounds)
+
+        assert first_bad(measure, 64) == [40]
+        return 1 in asked
+
+    assert has_single_rounds(search.QUIET)
+    assert not has_single_rounds(search.NOISY)
+
+
+def test_outliers_do_not_mislead_probes_of_one_round():
+    assert trials(search.one_step_when_quiet, 30)[0].all()
+    assert trials(search.causes_when_quiet, 30)[0].sum() >= 29

@@ -169,6 +169,7 @@ class _Search:
             outcome.ends = known or compare_ends(
                 self._measure, route[0], route[-1], quantities, self._options
             )
+            self._narrower.gaps = outcome.ends.followed
             if rises := {quantity: gap.size for quantity, gap in outcome.ends.followed.items()}:
                 levels = dict.fromkeys(rises, 0.0)
                 self._waiting.append(_Stretch(0, len(route) - 1, tuple(rises), levels, rises))

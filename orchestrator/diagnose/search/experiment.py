@@ -67,6 +67,10 @@ class Experiment(Generic[Point]):
         self._fits.clear()
         return True
 
+    def latest_costs(self, quantity: Quantity) -> list[float | None]:
+        """Of each point, in the last round."""
+        return [costs.get((p, quantity)) for costs in self._costs[-1:] for p in self.points]
+
     def _fit(self, quantity: Quantity) -> Fit:
         if quantity not in self._fits:
             rounds = self._costs or [{}]

@@ -20,6 +20,7 @@ from .shares import Breakdown, Switched, break_down
 GOOD: Switched = frozenset()
 
 _NEGLIGIBLE = 0.1  # of the whole change
+_PLAINLY = 0.005  # the level at which a probe's word is taken that more is to be found
 _ALL_SUBSETS_UP_TO = 3  # axes, which make 8 cells
 _MOST_DETOURS = 64  # cells tried in a row, where the next one of a chain can't exist
 
@@ -116,22 +117,25 @@ class _Search:
         large = abs(rest.size) > abs(gap) / 2
         return rest.size * gap > 0 and (large or experiment.is_sure(rest))
 
-    def _seemed_enough(self, found: Switched, quantity: Quantity) -> bool:
+    def _seemed_enough(self, found: Switched, quantity: Quantity) -> bool | None:
         """When it was a probe. The breakdown measures that again, and looks on if it was not."""
-        rest, gap = (
-            self._narrower.rises.get((found, self._bad, quantity)),
-            self.outcome.ends.followed[quantity].size,
-        )
-        is_small = rest and abs(rest.size) < _NEGLIGIBLE * abs(gap)
-        return bool(rest and is_small and rest.margin(1 - CONFIDENCE) < abs(gap) / 2)
+        if not (rest := self._narrower.rises.get((found, self._bad, quantity))):
+            return None
+        gap = self.outcome.ends.followed[quantity].size
+        if rest.size * gap > 0 and rest.shows(_PLAINLY, 2 * _NEGLIGIBLE * abs(gap)):
+            return False
+        is_small = abs(rest.size) < _NEGLIGIBLE * abs(gap)
+        return (is_small and bool(rest.margin(1 - CONFIDENCE) < abs(gap) / 2)) or None
 
     def _enough(self, quantity: Quantity) -> Switched:
         wanted = found = GOOD
         while found != self._bad:
             wanted |= self._next_axes(found, self._bad, quantity)
             while (found := self._workable(wanted, quantity)) != self._bad:
-                if self._seemed_enough(found, quantity):
+                if is_enough := self._seemed_enough(found, quantity):
                     return found
+                if is_enough is not None:
+                    break
                 experiment = self._experiment([found, self._bad], [(found, self._bad)], [quantity])
                 if experiment.has(quantity, found, self._bad):
                     if not self._holds_more(experiment, found, self._bad, quantity):
@@ -220,7 +224,7 @@ class _Search:
         try:
             ends = compare_ends(self._measure, GOOD, self._bad, quantities, self._options)
             outcome.ends = review(ends)
-            waiting = list(outcome.ends.followed)
+            self._narrower.gaps, waiting = outcome.ends.followed, list(outcome.ends.followed)
             while waiting:
                 self._account_for(waiting)
                 waiting = [

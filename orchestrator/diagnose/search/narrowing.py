@@ -6,8 +6,11 @@ their gap again, so an earlier wrong turn shows as a gap that has gone.
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Generic, Literal
+
+import numpy as np
 
 from ...model.answer import Quantity
 from ...model.run import Options
@@ -19,6 +22,8 @@ ProbeSide = Literal["good", "bad", "broken", "unsure"]
 # These levels only steer. A wrong turn costs time, and the answer is measured afresh.
 _FIRST_ROUNDS = 3
 _SURE, _LEANING = 0.01, 0.05
+# In the noise of one round: a gap that one round can tell the sides of, and a difference in it.
+_PLAIN_GAP, _PLAIN_DIFFERENCE = 12, 3
 _STRIDES = (0, 1, -3, 7, -15)  # from the middle, doubling, to get clear of a broken stretch
 _BROKEN_TO_GIVE_UP = 10  # in one stretch, after which only its edges are looked for
 
@@ -35,9 +40,9 @@ class Narrower(Generic[Point]):
         self._measure, self._options, self._is_ready, self._tell = measure, options, is_ready, tell
         self.broken: set[tuple[Point, Quantity]] = set()
         self._tried: set[Point] = set()
-        self.rises: dict[
-            tuple[Point, Point, Quantity], Contrast
-        ] = {}  # from a probe to a later point
+        self.gaps: Mapping[Quantity, Contrast] = {}  # between the search's two ends
+        # From a probe to a later point.
+        self.rises: dict[tuple[Point, Point, Quantity], Contrast] = {}
         self.low = self.high = 0  # where the latest narrowing stands
 
     def _next(self, chain: Sequence[Point], quantity: Quantity) -> int | None:
@@ -58,14 +63,40 @@ class Narrower(Generic[Point]):
         start, end = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
         return (start + end) // 2 if end - start > 1 else None
 
+    def _note_rise(self, probe: Point, high: Point, quantity: Quantity, rise: Contrast) -> None:
+        beyond = [(b, on) for (a, b, q), on in self.rises.items() if (a, q) == (high, quantity)]
+        self.rises |= {(probe, later, quantity): rise + on for later, on in beyond}
+        self.rises[probe, high, quantity] = rise
+
+    def _side_in_one_round(
+        self, experiment: Experiment[Point], quantity: Quantity, sign: float
+    ) -> tuple[ProbeSide, float] | None:
+        """Where the ends showed how quiet the machine is, and nothing looks like an outlier."""
+        if not (gap := self.gaps.get(quantity)) or self._options.rounds:
+            return None
+        one_round = replace(gap, error=gap.error * np.sqrt(gap.rounds))
+        noise = float(one_round.margin(_LEANING)) / 2
+        if abs(gap.size) < _PLAIN_GAP * noise or not experiment.more([quantity], 1):
+            return None
+        if len(costs := list(filter(None, experiment.latest_costs(quantity)))) < 3:
+            return None
+        probe, low, high = (sign * math.log(cost) for cost in costs)
+        before, after, slack = probe - low, high - probe, _PLAIN_DIFFERENCE * noise
+        least = max(_PLAIN_GAP * noise / 2, experiment.threshold)
+        if min(before, after) < -slack or not least < high - low < abs(gap.size) + slack:
+            return None
+        rise = replace(one_round, estimate=np.asarray(sign * after))
+        self._note_rise(experiment.points[0], experiment.points[2], quantity, rise)
+        return "bad" if before > after else "good", sign * before
+
     def _side(
         self, low: Point, probe: Point, high: Point, quantity: Quantity, sign: float
     ) -> tuple[ProbeSide, float]:
         """Which end the probe is like, and how far it is from the lower."""
-        experiment, rounds = (
-            Experiment(self._measure, [probe, low, high], self._options),
-            _FIRST_ROUNDS,
-        )
+        experiment = Experiment(self._measure, [probe, low, high], self._options)
+        if plain := self._side_in_one_round(experiment, quantity, sign):
+            return plain
+        rounds = _FIRST_ROUNDS - experiment.rounds
         while experiment.more([quantity], rounds):
             if not experiment.has(quantity, probe):
                 return "broken", 0.0
@@ -75,7 +106,7 @@ class Narrower(Generic[Point]):
                 experiment.between(quantity, low, probe),
                 experiment.between(quantity, probe, high),
             )
-            self.rises[probe, high, quantity] = after
+            self._note_rise(probe, high, quantity, after)
             lean = experiment.contrast(quantity, {probe: 2 * sign, low: -sign, high: -sign})
             whole = experiment.between(quantity, low, high)
             if sign * whole.size + whole.margin(_LEANING) < experiment.threshold:

@@ -21,6 +21,11 @@ _NO_CELL_SWAPS = ("python", "system", "gpu", "driver", "cpu")
 _LIBRARY = re.compile(r"lib(gomp|iomp|omp|mkl|openblas|blis|jemalloc|tcmalloc|cublas|nccl)")
 _STANDS_FOR_THE_REST = ("base", "requirements", "python", "install", "runtime")
 _MAY_CHOOSE_THE_CUDNN = ("torch", "cudnn", "env.LD_LIBRARY_PATH", "env.LD_PRELOAD")
+# It only orders the search. Every other variable is tried too.
+_KNOWN_FOR_SPEED = re.compile(
+    r"TF32|_THREADS|ALLOC|BLOCKING|WORKSPACE|LD_(PRELOAD|LIBRARY)|CPU_(CAPABILITY|ISA)|\.(K|G?O)MP_"
+    r"|\.MKL_|CUDNN_(V8|SDPA)|DYNAMO|INDUCTOR|COMPILE"
+)
 _FIRST = ("project", "torch", "install", "cuda", "cudnn", "env", "set")
 
 
@@ -92,9 +97,13 @@ def _facts_left(good: Seen, bad: Seen) -> Iterator[str]:
             yield f"{listed(names, most=3)} on the {side} side only"
 
 
+def is_a_usual_suspect(axis: str) -> bool:
+    return bool(_KNOWN_FOR_SPEED.search(axis)) if family(axis) == "env" else family(axis) in _FIRST
+
+
 def _in_order(differences: Sequence[Difference]) -> tuple[Difference, ...]:
     def place(each: Difference) -> int:
-        return _FIRST.index(family(each.axis)) if family(each.axis) in _FIRST else len(_FIRST)
+        return _FIRST.index(family(each.axis)) if is_a_usual_suspect(each.axis) else len(_FIRST)
 
     return tuple(sorted(differences, key=place))
 

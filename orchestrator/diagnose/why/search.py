@@ -21,6 +21,7 @@ from ..search.experiment import Ends, OutOfTime
 from ..session import SearchSession
 from ..subject import Subject
 from .causes import with_causes
+from .differences import is_a_usual_suspect
 from .first_bad import steps_of
 from .records import Differences
 
@@ -29,7 +30,9 @@ Since = tuple[str, BisectStep] | None  # an axis, and its first bad value
 
 
 def _route(found: Differences) -> Route:
-    first = frozenset(found.axes[:1]) & {"torch", "project"}
+    """The first cell to be tried has the usual suspects switched, or torch alone if it differs."""
+    alone = frozenset(found.axes[:1]) & {"torch", "project"}
+    first = alone or frozenset(filter(is_a_usual_suspect, found.axes)) - {found.rest}
     return Route(found.axes, found.typed, found.allows, lambda point: point == first)
 
 

@@ -108,6 +108,7 @@ def hooked_variables(
         "profile": job["profile"] and not job["survey"],
         "survey": job["profile"] and job["survey"],
         "mirror": job.get("mirror"),
+        "watches_idle": job["watches_idle"],
         "steps": None,
         "watch_clocks": False,
         **asked,

@@ -48,6 +48,7 @@ class StepTimer:
         self._torch, self._report, self._folder = torch, report, Path(request["reports"])
         self._asked: int | None = None if request["steps"] == "auto" else request["steps"]
         self._sources, self._home = Sources(self._folder, request["timeout"]), request["home"]
+        self._last_turn = _LAST_TURN_ON_A_GPU if request["watches_idle"] else 0
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         step_hooks.watch(torch, self)
@@ -151,7 +152,7 @@ class StepTimer:
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
         elif self._turns.are_over and (result := self._timing(timeline, is_cut=True)):
-            self._end_with(result, timeline, _LAST_TURN_ON_A_GPU if self._device is not None else 0)
+            self._end_with(result, timeline, self._last_turn if self._device is not None else 0)
 
     def _look(self, stepped: Timeline) -> None:
         timeline = leading(self._sources.timelines)
