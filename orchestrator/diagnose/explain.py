@@ -2,7 +2,7 @@
 
 import glob
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from ..analysis.observed import Observed
@@ -16,6 +16,7 @@ from ..model.progress import Progress
 from ..model.question import ExplainQuestion
 from ..model.run import FIRST_LOOK, Options, Run
 from ..model.text import counted
+from ..report.calls import call_lines
 from ..report.wording import sentence
 from .answers import answer_about_ends, finding_of
 from .calls import shares
@@ -57,9 +58,10 @@ class Explainer:
         subject: Subject,
         is_frugal: bool = True,
         known: Gap | None = None,
+        early_lines: Callable[[Explanation], Iterable[str]] = call_lines,
     ) -> None:
         """`known` is the gap, where it has just been measured."""
-        self._known = known
+        self._known, self._early_lines = known, early_lines
         assert subject.finding
         self._session, self._subject, self._finding = session, subject, subject.finding
         self._cells, (self._good, self._slow) = session.cells, subject.cells
@@ -172,6 +174,22 @@ class Explainer:
         steps = seen if metric == "time" else None
         lost = shrinker.lost(steps, self._subject.costs) if steps else 0.0
         replays, bare_backward = shrinker.replays(steps, lost) if steps and lost > 0 else ([], None)
+
+        def with_calls(found: Explanation, lost: float) -> Explanation:
+            if not steps or lost <= 0:
+                return found
+            calls, left = shares.share_out(steps.good, steps.slow, replays, bare_backward, lost)
+            return replace(
+                found,
+                calls=calls,
+                unexplained=left,
+                leads=tuple(shares.other_leads(steps.good, steps.slow)),
+                is_whole=steps.slow.is_whole,
+                conditions=shrinker.conditions,
+            )
+
+        for line in self._early_lines(with_calls(blank, lost)):  # the cures take minutes more
+            session.progress.say(line)
         gap, cures = self._try(self._remedies(steps, replays))
         found = self._about_the_cells(blank, seen, cures)
         old, new = (session.cells.cell(self._points[end]) for end in (GOOD, SLOW))
@@ -179,18 +197,8 @@ class Explainer:
         if gap is None or gap.state != "slower":
             notes = [_why_no_cure_was_judged(gap, size)] if gap else []
             return replace(answer, verdict="unclear", notes=tuple(notes), explanation=found)
-        if steps and (lost := shrinker.lost(steps, gap.costs)) > 0:
-            calls, unexplained = shares.share_out(
-                steps.good, steps.slow, replays, bare_backward, lost
-            )
-            found = replace(
-                found,
-                calls=calls,
-                unexplained=unexplained,
-                leads=tuple(shares.other_leads(steps.good, steps.slow)),
-                is_whole=steps.slow.is_whole,
-                conditions=shrinker.conditions,
-            )
+        lost = shrinker.lost(steps, gap.costs) if steps else 0.0
+        found = with_calls(found, lost)
         kind = explain.kind_of_slowdown(metric, _works(steps)[not self._on_gpu], lost)
         axes = [axis for axis in old.axes if old.axes[axis] != new.axes[axis]]
         finding = finding_of(gap, old, new, axes, self._finding.confounded, Observed(session.run))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import search
+from benchmarks.invented import Machine
 from benchmarks.search import WORK, Planted, first_bad, history
 from orchestrator.diagnose.search import explain
 from orchestrator.diagnose.search.bisect import bisect
@@ -105,19 +106,14 @@ def test_isolate_names_every_cause_that_is_enough_by_itself(causes):
     assert (found.each_is_enough, found.cured) == (True, True)
 
 
-def test_on_a_quiet_machine_a_probe_takes_one_round():
-    def has_single_rounds(machine):
-        honest, asked = Planted(history({40: 1.3}), np.random.default_rng(0), machine), []
+def test_the_quieter_the_machine_the_fewer_rounds_a_probe_takes():
+    def rounds_a_probe(spread):
+        machine = Machine(spread=spread, drift=0.03, outliers=0)
+        measure = Planted(history({400: 1.2}), np.random.default_rng(0), machine)
+        assert first_bad(measure, 1000) == [400]
+        return measure.processes / 3 / len(measure.tried)
 
-        def measure(points, quantities, rounds):
-            asked.extend([rounds] * (len(points) == 3))
-            return honest(points, quantities, rounds)
-
-        assert first_bad(measure, 64) == [40]
-        return 1 in asked
-
-    assert has_single_rounds(search.QUIET)
-    assert not has_single_rounds(search.NOISY)
+    assert rounds_a_probe(0.003) < 2 < rounds_a_probe(0.025) < 3.5 < rounds_a_probe(0.06)
 
 
 def test_outliers_do_not_mislead_probes_of_one_round():

@@ -1,7 +1,8 @@
 """Fresh rounds of a few points side by side, and what they show."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
@@ -50,18 +51,22 @@ class Experiment(Generic[Point]):
         self._costs: list[Mapping[tuple[Point, Quantity], float]] = []
         self._fits: dict[Quantity, Fit] = {}
         self._dropped: set[Point] = set()
+        self._sat_out = Counter[Point]()  # rounds
 
     def drop(self, point: Point) -> None:
         """It takes no part in later rounds, and what is known of it stands."""
         self._dropped.add(point)
 
-    def more(self, quantities: Sequence[Quantity], rounds: int) -> bool:
+    def more(
+        self, quantities: Sequence[Quantity], rounds: int, resting: Collection[Point] = ()
+    ) -> bool:
         """Whether any rounds were left to spend."""
         left = self._budget.last_round - self.rounds
         rounds = left if self._options.rounds else min(rounds, left)
         if rounds <= 0:
             return False
-        points = [point for point in self.points if point not in self._dropped]
+        points = [point for point in self.points if point not in {*self._dropped, *resting}]
+        self._sat_out.update(dict.fromkeys(resting, rounds))
         self._costs += self._measure(points, quantities, rounds)
         self.rounds += rounds
         self._fits.clear()
@@ -83,7 +88,7 @@ class Experiment(Generic[Point]):
     def has(self, quantity: Quantity, *points: Point) -> bool:
         """A point that failed in half of the rounds or more counts as broken."""
         rounds = self._fit(quantity).rounds
-        most = {p: 0 if p in self._dropped else rounds.max() for p in points}
+        most = {p: 0 if p in self._dropped else rounds.max() - self._sat_out[p] for p in points}
         return all(rounds[self.points.index(p)] > max(most[p] // 2, 1) for p in points)
 
     def cost(self, quantity: Quantity, point: Point) -> float:
@@ -139,8 +144,8 @@ class Experiment(Generic[Point]):
     ) -> None:
         """Measure until each pair has changed, or is the same to within its quantity's margin."""
         self.allow_for(len(within) * len(pairs))
-        waiting, rounds = list(within), FIRST_LOOK
-        while waiting and self.more(waiting, rounds):
+        waiting, rounds, resting = list(within), FIRST_LOOK, set[Point]()
+        while waiting and self.more(waiting, rounds, resting):
             tests = [(g, *pair) for g in within for pair in pairs if self.has(g, *pair)]
             unchanged = [test for test in tests if not self.changed(*test)]
             unsettled = [test for test in unchanged if not self._is_within(*test, within[test[0]])]
@@ -148,6 +153,7 @@ class Experiment(Generic[Point]):
             if self.rounds >= FIRST_GIVING_UP and len(unchanged) < len(tests):
                 unsettled = [t for t in unsettled if self.between(*t).shows(_FAINT, self.threshold)]
             waiting, rounds = list(dict.fromkeys(test[0] for test in unsettled)), ROUNDS_A_LOOK
+            resting = set(self.points).difference(*(test[1:] for test in unsettled))
 
 
 @dataclass(frozen=True)

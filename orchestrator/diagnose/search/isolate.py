@@ -124,7 +124,7 @@ class _Search:
         gap = self.outcome.ends.followed[quantity].size
         if rest.size * gap > 0 and rest.shows(_PLAINLY, 2 * _NEGLIGIBLE * abs(gap)):
             return False
-        is_small = abs(rest.size) < _NEGLIGIBLE * abs(gap)
+        is_small = abs(rest.size) < max(_NEGLIGIBLE * abs(gap), float(rest.error))
         return (is_small and bool(rest.margin(1 - CONFIDENCE) < abs(gap) / 2)) or None
 
     def _enough(self, quantity: Quantity) -> Switched:

@@ -23,7 +23,8 @@ ProbeSide = Literal["good", "bad", "broken", "unsure"]
 _FIRST_ROUNDS = 3
 _SURE, _LEANING = 0.01, 0.05
 # In the noise of one round: a gap that one round can tell the sides of, and a difference in it.
-_PLAIN_GAP, _PLAIN_DIFFERENCE = 12, 3
+_PLAIN_GAP, _PLAIN_DIFFERENCE = 10, 3
+_PLAIN_EVIDENCE = 10  # for odds of about 1,000 to 1
 _STRIDES = (0, 1, -3, 7, -15)  # from the middle, doubling, to get clear of a broken stretch
 _BROKEN_TO_GIVE_UP = 10  # in one stretch, after which only its edges are looked for
 
@@ -68,33 +69,41 @@ class Narrower(Generic[Point]):
         self.rises |= {(probe, later, quantity): rise + on for later, on in beyond}
         self.rises[probe, high, quantity] = rise
 
-    def _side_in_one_round(
+    def _side_by_known_noise(
         self, experiment: Experiment[Point], quantity: Quantity, sign: float
     ) -> tuple[ProbeSide, float] | None:
-        """Where the ends showed how quiet the machine is, and nothing looks like an outlier."""
+        """In one or two rounds, by the noise that the ends showed, unless one is an outlier."""
         if not (gap := self.gaps.get(quantity)) or self._options.rounds:
             return None
         one_round = replace(gap, error=gap.error * np.sqrt(gap.rounds))
-        noise = float(one_round.margin(_LEANING)) / 2
-        if abs(gap.size) < _PLAIN_GAP * noise or not experiment.more([quantity], 1):
-            return None
-        if len(costs := list(filter(None, experiment.latest_costs(quantity)))) < 3:
-            return None
-        probe, low, high = (sign * math.log(cost) for cost in costs)
-        before, after, slack = probe - low, high - probe, _PLAIN_DIFFERENCE * noise
-        least = max(_PLAIN_GAP * noise / 2, experiment.threshold)
-        if min(before, after) < -slack or not least < high - low < abs(gap.size) + slack:
-            return None
-        rise = replace(one_round, estimate=np.asarray(sign * after))
-        self._note_rise(experiment.points[0], experiment.points[2], quantity, rise)
-        return "bad" if before > after else "good", sign * before
+        noise, steps = float(one_round.margin(_LEANING)) / 2, list[tuple[float, float]]()
+        slack = _PLAIN_DIFFERENCE * noise
+        while abs(gap.size) > slack and len(steps) < 2 and experiment.more([quantity], 1):
+            if len(costs := list(filter(None, experiment.latest_costs(quantity)))) < 3:
+                return None
+            probe, low, high = (sign * math.log(cost) for cost in costs)
+            steps.append((probe - low, high - probe))
+            if min(steps[-1]) < -slack or high - low > abs(gap.size) + slack:
+                return None
+            before, after = np.mean(steps, axis=0).tolist()
+            if len(steps) == 1:
+                is_plain = before + after > _PLAIN_GAP * noise
+            else:  # by Wald's test between the two ends
+                evidence = 2 * abs(before - after) * (before + after) / noise**2
+                is_plain = len({b > a for b, a in steps}) == 1 and evidence > _PLAIN_EVIDENCE
+            if is_plain and before + after > experiment.threshold:
+                error = one_round.error / math.sqrt(len(steps))
+                rise = replace(one_round, estimate=np.asarray(sign * after), error=error)
+                self._note_rise(experiment.points[0], experiment.points[2], quantity, rise)
+                return "bad" if before > after else "good", sign * before
+        return None
 
     def _side(
         self, low: Point, probe: Point, high: Point, quantity: Quantity, sign: float
     ) -> tuple[ProbeSide, float]:
         """Which end the probe is like, and how far it is from the lower."""
         experiment = Experiment(self._measure, [probe, low, high], self._options)
-        if plain := self._side_in_one_round(experiment, quantity, sign):
+        if plain := self._side_by_known_noise(experiment, quantity, sign):
             return plain
         rounds = _FIRST_ROUNDS - experiment.rounds
         while experiment.more([quantity], rounds):

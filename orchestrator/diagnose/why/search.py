@@ -111,12 +111,9 @@ class Search:
     def _explain(self, subject: Subject) -> Explanation | None:
         question = ExplainQuestion(subject.run.header.id, subject.benchmark)
         aside = self._session.aside("explain", [], question)
-        answer = Explainer(aside, subject, known=self._gap).answer(
-            Explanation(subject.benchmark, subject.run.header.id)
-        )
+        explainer = Explainer(aside, subject, known=self._gap, early_lines=wording.where_lines)
+        answer = explainer.answer(Explanation(subject.benchmark, subject.run.header.id))
         aside.conclude(answer, is_last=False)
-        if answer.findings and answer.explanation:
-            self._say(wording.where_lines(answer.explanation))
         return answer.explanation if answer.findings else None
 
     def _write_repro(self, subject: Subject, found: Explanation | None, since: Since) -> None:
