@@ -17,6 +17,7 @@ BASE = os.environ.get("MATRIX_TEST_BASE")
 _OUTSIDE = dict(os.environ)
 # Each takes over half a minute, on paths that shorter tests share. With them, CI would overrun.
 _LONG = {
+    "test_a_kept_tree_outlasts_a_kill_a_full_disk_and_a_hostile_flag",
     "test_a_context_with_tls_and_no_registry",
     "test_a_repro_folder_installs_and_shows_the_slowdown",
     "test_a_repro_folder_times_a_function_in_each_runtime[docker]",
@@ -26,6 +27,7 @@ _LONG = {
     "test_bisect_a_listed_axis_at_another_value_backwards_and_with_two_steps",
     "test_both_back_ends_a_flag_and_a_release_beside_its_tag",
     "test_kill_9_during_nightly",
+    "test_kill_9_while_cells_take_turns",
     "test_settings_reach_functions_and_scripts_and_a_profiler_is_noticed",
     "test_why_finds_a_package_between_images_and_a_tag_between_nvcrs",
 }

@@ -132,7 +132,11 @@ def analyse(run: Run, summaries: Sequence[CellSummary] | None = None) -> Analysi
         not_compared=tuple(omissions),
         rebounds=tuple(rebounds),
         output_changes=tuple(changed_outputs),
-        set_aside=sum(int(each.decisions.fit.set_aside.sum()) for each in timed),
+        set_aside=frozenset(
+            (each.series.cells[row].id, each.series.benchmark, each.series.rounds[column])
+            for each in timed
+            for row, column in np.argwhere(each.decisions.fit.set_aside).tolist()
+        ),
         often_slow=tuple(
             OftenSlow(each.series.benchmark, each.series.cells[row].id)
             for each in timed

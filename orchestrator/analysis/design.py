@@ -33,8 +33,11 @@ class Move:
 class Design:
     """Cells as rows of value numbers, where 0 is the baseline."""
 
-    def __init__(self, cells: Sequence[Axes], values: Mapping[str, Sequence[str]]) -> None:
-        varying = varying_in(cells)
+    def __init__(
+        self, cells: Sequence[Axes], values: Mapping[str, Sequence[str]], along: str | None = None
+    ) -> None:
+        """With `along`, the other axes are only conditions, and are not compared themselves."""
+        varying, self._along = varying_in(cells), along
         self.axes = [axis for axis in values if axis in varying]
         self._values = [values[axis] for axis in self.axes]
         numbering = [{None: NULL, **{v: i for i, v in enumerate(each)}} for each in self._values]
@@ -110,11 +113,12 @@ class Design:
     def moves(self) -> list[Move]:
         rows = self.codes.tolist()
         pairs: dict[tuple[ValueChange, ...], list[tuple[int, int]]] = defaultdict(list)
-        for axis in range(len(self.axes)):
+        for axis in (i for i, name in enumerate(self.axes) if self._along in (None, name)):
             for old, new in self._matched_pairs(axis):
                 pairs[((axis, rows[old][axis], rows[new][axis]),)].append((old, new))
         matched = sorted(pairs)
-        for old, new in self._bridges([pair for listed in pairs.values() for pair in listed]):
+        linked = [pair for listed in pairs.values() for pair in listed]
+        for old, new in () if self._along else self._bridges(linked):
             both = enumerate(zip(rows[old], rows[new], strict=True))
             pairs[tuple((a, was, now) for a, (was, now) in both if was != now)].append((old, new))
         moves, start = [], 0

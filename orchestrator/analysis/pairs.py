@@ -45,8 +45,10 @@ class DecidedSeries:
 
 
 @lru_cache(maxsize=16)  # every look of a run has the same few
-def _design(cells: tuple[_Frozen, ...], values: tuple[tuple[str, tuple[str, ...]], ...]) -> Design:
-    return Design(list(map(dict, cells)), dict(values))
+def _design(
+    cells: tuple[_Frozen, ...], values: tuple[tuple[str, tuple[str, ...]], ...], along: str | None
+) -> Design:
+    return Design(list(map(dict, cells)), dict(values), along)
 
 
 def _stacked(each: Sequence[Floats], filling: float) -> Floats:
@@ -94,10 +96,13 @@ def decide(run: Run, observed: Observed, checked: bool) -> list[DecidedSeries]:
     decided = {}
     for (metric, *_), places in batches.items():
         batch = [every[i] for i in places]
-        design = _design(tuple(tuple(cell.axes.items()) for cell in batch[0].cells), values)
+        cells = tuple(tuple(cell.axes.items()) for cell in batch[0].cells)
+        design = _design(cells, values, "project" if options.against else None)
+        if not design.moves:  # one side is missing in every pair, which coverage.py tells of
+            continue
         logs = _stacked([series.logs for series in batch], np.nan)
         rounding = _stacked([series.rounding for series in batch], 0.0)
         found = decide_pairs(logs, design.pairs, budget, METRICS[metric].least_difference, rounding)
         for i, decisions in zip(places, found, strict=True):
             decided[i] = _with_what_was_observed(every[i], design, decisions, observed)
-    return [decided[i] for i in range(len(every))]
+    return [decided[i] for i in sorted(decided)]

@@ -22,6 +22,7 @@ class Series:
     cells: tuple[Cell, ...]  # those that have a value
     logs: Floats  # NaN where a cell has none in a round
     rounding: Floats  # of each value, as a fraction
+    rounds: tuple[str, ...]  # of the columns
 
 
 def comparison_sets(header: Header) -> list[list[Cell]]:
@@ -41,13 +42,15 @@ def comparison_sets(header: Header) -> list[list[Cell]]:
     ]
 
 
-def _tables(run: Run, metric: str, row_of: dict[str, int]) -> Iterator[tuple[str, Floats, Floats]]:
-    entries: dict[str, list[tuple[int, object, float, float, int]]] = defaultdict(list)
+def _tables(
+    run: Run, metric: str, row_of: dict[str, int]
+) -> Iterator[tuple[str, Floats, Floats, list[str]]]:
+    entries: dict[str, list[tuple[int, tuple[str, str], float, float, int]]] = defaultdict(list)
     by_order = METRICS[metric].depends_on_order
     for process in run.counted_processes():
         row = row_of[process.cell]
         for name, cost in costs_in(process, metric).items():
-            column = (process.round, process.results[name].after) if by_order else process.round
+            column = process.round, process.results[name].after if by_order else ""
             rounding = rounding_of(process, name, metric)
             entries[name].append((row, column, cost, rounding, process.group))
     for name, _ in quantities_of(benchmark_names(run.header.tasks), [metric]):
@@ -58,21 +61,20 @@ def _tables(run: Run, metric: str, row_of: dict[str, int]) -> Iterator[tuple[str
             digits, places = np.zeros_like(logs), (rows, [numbering[c] for c in columns])
             groups = np.zeros(logs.shape, dtype=np.intp)
             logs[places], digits[places], groups[places] = np.log(costs), roundings, numbers
-            yield name, without_group_drift(logs, groups), digits
+            yield name, without_group_drift(logs, groups), digits, [r for r, _ in numbering]
 
 
 def series_of(run: Run, metrics: Iterable[str]) -> list[Series]:
     row_of = {name: i for i, name in enumerate(dict.fromkeys(c.id for c in run.header.cells))}
     sets, found = comparison_sets(run.header), []
     for metric in metrics:
-        for name, logs, rounding in _tables(run, metric, row_of):
+        for name, logs, rounding, rounds in _tables(run, metric, row_of):
             has_value = np.asarray(np.isfinite(logs).any(axis=1)).tolist()
             for cells in sets:
                 present = tuple(cell for cell in cells if has_value[row_of[cell.id]])
                 if len(present) > 1:
                     rows = [row_of[cell.id] for cell in present]
-                    own = np.ix_(
-                        np.array(rows), np.flatnonzero(np.isfinite(logs[rows]).any(axis=0))
-                    )
-                    found.append(Series(name, metric, present, logs[own], rounding[own]))
+                    columns = np.flatnonzero(np.isfinite(logs[rows]).any(axis=0))
+                    own, named = np.ix_(np.array(rows), columns), tuple(rounds[c] for c in columns)
+                    found.append(Series(name, metric, present, logs[own], rounding[own], named))
     return found

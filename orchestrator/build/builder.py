@@ -29,6 +29,7 @@ from ..spec import labels
 from ..spec.cost import compile_jobs, compile_seconds
 from ..spec.values import process_axes
 from ..store.cache import Built, Cache
+from ..worker.headroom import memory_of_the_host, usable_cores
 from .compile_progress import CompileProgress
 from .conflicts import check_for_conflicts
 from .context import reveal_secrets, scripts_digest, write_context
@@ -127,7 +128,7 @@ class Builder:
                 reveal_secrets(context, self._project.secrets)
                 self._repositories.check_out(recipe.source, context / "source")
             at_once = 1 if is_torch(recipe) else self._compiling_at_once
-            jobs = compile_jobs(host.cores(), host.memory_bytes(), at_once)
+            jobs = compile_jobs(usable_cores(), memory_of_the_host(), at_once)
             marks = {f"axis.{axis}": redact(value) for axis, value in target.axes.items()}
             marks.update(recipe=recipe.key, base=recipe.base.reference)
             started = time.monotonic()

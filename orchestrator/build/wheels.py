@@ -12,10 +12,10 @@ from ..model.cell import Request
 from ..model.project import Project
 from ..model.recipe import Recipe
 from ..model.text import digest
-from ..runtimes import host
 from ..spec.cost import Capacity, PastCompile, past_compile
 from ..spec.values import is_url
 from ..store.cache import Cache
+from ..worker.headroom import memory_of_the_host, usable_cores
 
 _COMPILES_REMEMBERED = 200
 _INCREMENTAL_WHEELS_KEPT = 4  # they are large, and quick to make again
@@ -25,8 +25,8 @@ def capacity_of(project: Project, cache: Cache) -> Capacity:
     repository = project.sources.get("torch")
     is_local = repository is not None and not is_url(repository)
     return Capacity(
-        host.cores(),
-        host.memory_bytes(),
+        usable_cores(),
+        memory_of_the_host(),
         project.for_gpu,
         is_local or any(cache.path.glob("git/pytorch*/objects/pack/*")),
         [PastCompile(**past) for past in cache.recall("compiles", _machine()) or ()],
@@ -35,7 +35,7 @@ def capacity_of(project: Project, cache: Cache) -> Capacity:
 
 def _machine() -> str:
     """Machines may share a cache."""
-    return digest([host.cores(), host.memory_bytes()])
+    return digest([usable_cores(), memory_of_the_host()])
 
 
 def is_torch(recipe: Recipe) -> bool:

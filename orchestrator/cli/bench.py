@@ -21,6 +21,10 @@ def command(builds: bool) -> Callable[..., None]:
         max_rounds: o.MaxRounds = None,
         budget: o.Budget = None,
         resume: o.Resume = False,
+        against: Annotated[
+            str | None,
+            Option(metavar="REF", help="Compare the working tree with this commit of the project."),
+        ] = None,
         threshold: o.Threshold = None,
         seed: Annotated[
             int | None, Option(metavar="N", help="The seed that shuffles the order of the cells.")
@@ -54,10 +58,16 @@ def command(builds: bool) -> Callable[..., None]:
         from ..report.publishing import publish
         from ..spec.units import parse_duration, parse_percentage
         from ..store.runs import Results
-        from .console import print_report_and_exit, progress_on_stderr
+        from .console import add_to_the_jobs_summary, print_report_and_exit, progress_on_stderr
 
         selection = Selection(
-            file, results, only or (), benchmark or (), device, runtime.value if runtime else None
+            file,
+            results,
+            only or (),
+            benchmark or (),
+            device,
+            runtime.value if runtime else None,
+            against=against,
         )
         seconds = o.converted("--budget", budget, parse_duration)
         fraction = o.converted("--threshold", threshold, parse_percentage)
@@ -68,6 +78,8 @@ def command(builds: bool) -> Callable[..., None]:
             )
         folder = Results(selection.results_folder).folder(run.header.id)
         report = publish(run, folder, rows or (), cols or ())
+        if run.header.options.against:
+            add_to_the_jobs_summary(report)
         print_report_and_exit(report, output, check, strict)
 
     if not builds:

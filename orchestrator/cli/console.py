@@ -1,12 +1,14 @@
 """Progress on stderr: a live line on a terminal, plain lines in a log. Results on stdout."""
 
 import contextlib
+import os
 import shutil
 import sys
 import textwrap
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Protocol
 
 import typer
@@ -92,6 +94,13 @@ class _Printable(Protocol):
 
 def print_listing(listing: _Printable, output: Format) -> None:
     sys.stdout.write(listing.render(*_name_and_width(output)))
+
+
+def add_to_the_jobs_summary(report: Report) -> None:
+    """Under GitHub Actions."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8") as summary:
+            summary.write(markdown.job_summary(report))
 
 
 def print_report_and_exit(report: Report, output: Format, check: bool, strict: bool) -> None:

@@ -1,4 +1,4 @@
-import os
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,9 +7,21 @@ from typer import Option
 from . import options as o
 
 
+class WebhookFormat(str, Enum):
+    json = "json"
+    slack = "slack"
+    google_chat = "google-chat"
+    discord = "discord"
+    teams = "teams"
+
+
 def nightly(
     webhook: Annotated[
         str | None, Option(envvar="MATRIX_WEBHOOK", metavar="URL", help="Post alerts to this URL.")
+    ] = None,
+    webhook_format: Annotated[
+        WebhookFormat | None,
+        Option(envvar="MATRIX_WEBHOOK_FORMAT", help="What it takes.  [default: by its address]"),
     ] = None,
     bisect: Annotated[
         str | None, Option(metavar="TIME", help="Bisect a new regression for up to this long.")
@@ -37,10 +49,9 @@ def nightly(
     from ..nightly.night import NightlyOptions, run_nightly
     from ..plan.planning import Selection
     from ..report import junit as junit_format
-    from ..report import markdown
     from ..spec.units import parse_duration, parse_percentage
     from ..store.files import write_whole
-    from .console import print_report_and_exit, progress_on_stderr
+    from .console import add_to_the_jobs_summary, print_report_and_exit, progress_on_stderr
 
     options = NightlyOptions(
         Selection(
@@ -56,12 +67,11 @@ def nightly(
         resume,
         webhook,
         o.converted("--bisect", bisect, parse_duration),
+        webhook_format.value if webhook_format else None,
     )
     with progress_on_stderr() as progress:
         report = run_nightly(options, progress)
     if junit:
         write_whole(junit, junit_format.render(report).encode())
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(summary).open("a", encoding="utf-8") as steps:
-            steps.write(markdown.render(report))
+    add_to_the_jobs_summary(report)
     print_report_and_exit(report, output, True, strict)

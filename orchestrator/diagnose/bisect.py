@@ -103,6 +103,7 @@ def bisect_over(
             tuple(outcome.unresolved),
             tuple(outcome.undone),
             tuple(outcome.opposite),
+            tuple(outcome.order),
         ),
     )
     return session.with_details(answer)

@@ -13,8 +13,8 @@ from ..model.hosts import Host
 from ..model.text import counted, listed
 from ..report.listing import Listing
 from ..resolve import local
-from ..runtimes import host
 from ..runtimes.engine import Engine
+from ..worker.headroom import memory_of_the_host, usable_cores
 
 _GB_FOR_TWO_TORCHES = 15
 _GPU_WAYS = {"cdi": "through CDI", "hook": "through NVIDIA's hook, as with --gpus"}
@@ -49,8 +49,8 @@ def _docker(has_gpu: bool) -> Iterator[Check]:
 
 
 def _cpu() -> Check:
-    cores, load = host.cores(), os.getloadavg()[0]
-    detail = f"{counted(cores, 'core')}, {host.memory_bytes() / 2**30:.0f} GiB, load {load:.1f}"
+    cores, load = usable_cores(), os.getloadavg()[0]
+    detail = f"{counted(cores, 'core')}, {memory_of_the_host() / 2**30:.0f} GiB, load {load:.1f}"
     governor = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
     if load > cores / 2:
         return Check("cpu", "warning", f"{detail}; other work will add noise")

@@ -218,6 +218,7 @@ def options_about(subject: Subject, search: SearchOptions) -> SearchOptions:
         benchmark=(glob.escape(subject.benchmark),),
         device=options.device,
         runtime=options.runtime,
+        against=options.against,
     )
     return replace(search, selection=selection)
 

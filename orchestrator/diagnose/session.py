@@ -15,23 +15,22 @@ from ..model.answer import Answer, Quantity
 from ..model.benchmark import Task, benchmark_names
 from ..model.cell import Cell
 from ..model.errors import UsageError
-from ..model.metrics import OUTPUT, WITHOUT_A_SIZE, quantities_of
+from ..model.metrics import WITHOUT_A_SIZE, quantities_of
 from ..model.progress import Progress
 from ..model.question import QUESTIONS, Question
-from ..model.run import Process, Run
+from ..model.run import Run
 from ..model.text import digest
 from ..plan.planning import Selection
 from ..runtimes.worker import Worker, WorkerOutput
 from ..spec.expand import AxisValues
-from ..spec.points import exact_values, typed_of
+from ..spec.points import exact_values
 from ..spec.values import axis_problem
 from ..store.runs import Results, RunFolder
-from .asides import builtin
 from .disk_limit import DiskLimit
 from .provider import CellProvider
 from .search.experiment import Measure, OutOfTime, Point, rounding_key
-from .search.replay import stored_rounds
-from .symptoms import OTHER_RANDOM_NUMBERS, Sighting, Symptoms
+from .search.replay import stored_rounds, widest_gaps
+from .sightings import Sightings
 
 
 @dataclass(frozen=True)
@@ -51,15 +50,18 @@ class SearchSession:
         self, run: Run, folder: RunFolder, cells: CellProvider, machine: Machine, progress: Progress
     ) -> None:
         self.run, self.cells, self.machine, self.progress = run, cells, machine, progress
-        self.options, self._folder = run.header.options, folder
+        self.options, self.folder = run.header.options, folder
         self.quantities = quantities_of(benchmark_names(run.header.tasks), self.options.check)
         self._deadline = time.monotonic() + (self.options.budget or float("inf"))
         self._times_asked = Counter[str]()
-        self._symptoms: Symptoms | None = None
+        self._sightings = Sightings(self)
+        self._gaps: dict[
+            str, float
+        ] = {}  # by benchmark, between the first cells that were compared
 
     def change_header(self, **changes: Any) -> None:
         self.run = replace(self.run, header=replace(self.run.header, **changes))
-        self._folder.write_header(self.run.header)
+        self.folder.write_header(self.run.header)
 
     def task_of(self, benchmark: str) -> Task:
         return next(task for task in self.run.header.tasks if benchmark in task.reports)
@@ -68,12 +70,12 @@ class SearchSession:
     def is_out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def _check_the_time(self) -> None:
+    def check_the_time(self) -> None:
         if self.is_out_of_time:
             raise OutOfTime
 
-    def _add_cell(self, values: AxisValues, keeping: Sequence[AxisValues]) -> Cell:
-        self._check_the_time()
+    def add_cell(self, values: AxisValues, keeping: Sequence[AxisValues]) -> Cell:
+        self.check_the_time()
         self.cells.remember(cell := self.cells.build_and_ship(values, keeping))
         if cell not in self.run.header.cells:
             by_id = {each.id: each for each in (*self.run.header.cells, cell)}
@@ -84,13 +86,13 @@ class SearchSession:
     def _measure_more(
         self, points: Sequence[AxisValues], quantities: Sequence[Quantity], rounds: int, probe: str
     ) -> None:
-        if not self._add_cell(points[0], points).environment:
+        if not self.add_cell(points[0], points).environment:
             return
-        cells = {c.id: c for c in (self._add_cell(typed, points) for typed in points)}
+        cells = {c.id: c for c in (self.add_cell(typed, points) for typed in points)}
         if sum(bool(cell.environment) for cell in cells.values()) >= 2:
-            self._run_rounds(list(cells.values()), quantities, rounds, probe)
+            self.run_rounds(list(cells.values()), quantities, rounds, probe)
 
-    def _run_rounds(
+    def run_rounds(
         self, cells: Sequence[Cell], quantities: Sequence[Quantity], rounds: int, probe: str
     ) -> None:
         header, names = self.run.header, {quantity.benchmark for quantity in quantities}
@@ -103,7 +105,7 @@ class SearchSession:
             options=replace(self.options, rounds=rounds, budget=None, seed=seed),
         )
         new = run_rounds(
-            Run(part), self.cells.plan, self._folder, self.machine, self.progress, probe
+            Run(part), self.cells.plan, self.folder, self.machine, self.progress, probe, self._gaps
         )
         self.run = replace(
             self.run,
@@ -112,62 +114,13 @@ class SearchSession:
             fingerprints={**self.run.fingerprints, **new.fingerprints},
         )
 
-    def _sight(self, cell: Cell, name: str, times: int) -> list[Sighting]:
-        def own() -> list[Process]:
-            mine = (process for process in self.run.processes if process.cell == cell.id)
-            return [process for process in mine if name in process.results or process.reason]
-
-        for _ in range(times - len(own())):  # one at a time, since a failure ends a cell's rounds
-            self._check_the_time()
-            self._run_rounds([cell], [Quantity(name)], 1, f"symptom-{len(self.run.rounds)}")
-        return [
-            Sighting(
-                process.reason or process.results[name].reason,
-                process.results[name].output if name in process.results else None,
-                (self._folder.path / process.log).read_text("utf-8") if process.log else "",
-                self.run.fingerprints.get(process.fingerprint or "", {}),
-            )
-            for process in own()[:times]
-        ]
-
-    def _stand_in_measurer(self, values_of: Callable[[Point], AxisValues]) -> Measure[Point]:
-        def measure(
-            points: Sequence[Point], quantities: Sequence[Quantity], rounds: int
-        ) -> list[dict[tuple[Point, Quantity], float]]:
-            typed = [values_of(point) for point in points]
-            cells = [self._add_cell(each, typed) for each in typed]
-            # A search compares its two ends first.
-            symptoms = self._symptoms = self._symptoms or Symptoms(self._sight, self.task_of, cells)
-            costs = {
-                (point, quantity): cost
-                for point, cell in zip(points, cells, strict=True)
-                for quantity in quantities
-                if (cost := symptoms.cost(cell, quantity))
-            }
-            return [costs] * rounds
-
-        return measure
-
-    def _draws_other_numbers(self, ends: Sequence[str]) -> bool:
-        task = builtin("versions.py", "random_numbers", self.run.header.tasks[0])
-        cells = [cell for cell in self.run.header.cells if cell.id in ends]
-        results = (self.inspect(typed_of(cell), [task]).result.get("results", {}) for cell in cells)
-        return len({own.get(task.name, {}).get("answer") for own in results} - {None}) > 1
-
     def with_details(self, answer: Answer) -> Answer:
         """Of a failure or a changed output, where the search followed one."""
-        if not self._symptoms:
-            return answer
-        with contextlib.suppress(OutOfTime):
-            answer = self._symptoms.completed(answer, self.quantities, self.run.header.cells)
-            changed = (f.ends for f in answer.findings if f.metric == OUTPUT)
-            if any(map(self._draws_other_numbers, changed)):
-                answer = replace(answer, notes=(*answer.notes, OTHER_RANDOM_NUMBERS))
-        return answer
+        return self._sightings.with_details(answer)
 
     def measurer(self, values_of: Callable[[Point], AxisValues]) -> Measure[Point]:
         if len(self.options.check) == 1 and self.options.check[0] in WITHOUT_A_SIZE:
-            return self._stand_in_measurer(values_of)
+            return self._sightings.measurer(values_of)
 
         def measure(
             points: Sequence[Point], quantities: Sequence[Quantity], rounds: int
@@ -185,6 +138,7 @@ class SearchSession:
                 probe, stored = f"{probe}-{len(self.run.stops)}", []
             if len(stored) < rounds:
                 self._measure_more(typed, quantities, rounds - len(stored), probe)
+            self._gaps = widest_gaps(stored_rounds(self.run, probe)) | self._gaps
             return [
                 {
                     (point, quantity): costs[cell, quantity]
@@ -201,7 +155,7 @@ class SearchSession:
         self, typed: AxisValues, tasks: Sequence[Task] = (), survey: bool = False
     ) -> WorkerOutput:
         """What an untimed worker says: the fingerprint, and what it saw in these tasks' steps."""
-        self._check_the_time()
+        self.check_the_time()
         cell = self.cells.build_and_ship(typed)
         if not cell.environment:
             return WorkerOutput({}, "")
@@ -236,7 +190,7 @@ class SearchSession:
 
         With a `question`, that is a search of its own, on the same benchmarks.
         """
-        folder = RunFolder(self._folder.path / name)
+        folder = RunFolder(self.folder.path / name)
         folder.path.mkdir(exist_ok=True)
         run = folder.read() if (folder.path / "run.json").exists() else Run(self.run.header)
         header = replace(self.run.header, cells=(), options=replace(self.options, **options))
@@ -247,15 +201,15 @@ class SearchSession:
         other = SearchSession(
             replace(run, header=header), folder, cells, self.machine, self.progress
         )
-        other._deadline = self._deadline
+        other._deadline, other._gaps = self._deadline, self._gaps
         return other
 
     def conclude(self, answer: Answer, is_last: bool = True) -> Run:
         if is_last:
             self.cells.free_the_disk()
-        self._folder.write_header(self.run.header)
-        self._folder.write_answer(answer)
-        return self._folder.read()
+        self.folder.write_header(self.run.header)
+        self.folder.write_answer(answer)
+        return self.folder.read()
 
 
 def _check_same_question(asked: Question, stored: Question | None) -> None:
@@ -270,7 +224,7 @@ def open_search(
 ) -> Iterator[SearchSession]:
     """A resumed search has the question that it began with, in its run's header."""
     machine, selection = Machine(), search.selection
-    start = starting.start(kind, selection, search.overrides, search.resume, machine)
+    start = starting.start(kind, selection, search.overrides, search.resume, machine, progress)
     if run := start.resumed:
         _check_same_question(question, run.header.question)
     else:

@@ -11,7 +11,7 @@ from ..model.errors import MatrixError
 from ..model.matrix import Matrix
 from ..model.progress import Progress
 from ..runtimes import host
-from ..runtimes.apptainer import ApptainerImages
+from ..runtimes.apptainer import ApptainerImages, can_drop_the_network
 from .machine import Machine
 
 
@@ -33,6 +33,10 @@ class _Shipper:
             log = self._machine.cache.folder("logs") / f"{Path(file.name).stem}.log"
             with host.building_turn(self._progress):
                 images.convert(self._machine.runtimes.builder().save(image), file, log)
+        if not can_drop_the_network(file.name):
+            self._progress.say(
+                "Warning: this site allows no network namespace, so benchmarks keep the network"
+            )
         self._machine.cache.note_use(file)
 
     def _to_engine(self, image: Environment, name: str) -> None:

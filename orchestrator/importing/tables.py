@@ -31,7 +31,7 @@ class Table:
         return UsageError(f"{self.file}:{line}: {message}")
 
 
-def _text(data: bytes, file: str) -> str:
+def text_of(data: bytes, file: str) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{file}: this is a spreadsheet's own format; save it as CSV")
     data = data.removesuffix(_END_OF_FILE)
@@ -60,10 +60,10 @@ def _find_header(
 
 
 def read_table(
-    data: bytes, file: str, is_header: Callable[[list[str]], bool], expected: str
+    text: str, file: str, is_header: Callable[[list[str]], bool], expected: str
 ) -> Table:
     """`expected` says in words what `is_header` looks for."""
-    lines = io.StringIO(_text(data, file), newline=None).readlines()
+    lines = io.StringIO(text, newline=None).readlines()
     found = _find_header(lines, is_header)
     if found is None:
         first = next((line.strip() for line in lines if line.strip()), None)
@@ -77,7 +77,7 @@ def read_table(
     try:
         for fields in map(_clean, reader):
             line, filled = start + reader.line_num, [field for field in fields if field]
-            is_rule = all(re.fullmatch(r":?-{3,}:?", field) for field in filled)  # or empty
+            is_rule = all(re.fullmatch(r"-{3,}|:-+:?|-+:", field) for field in filled)  # or empty
             is_comment = len(filled) == 1 and filled[0].startswith("#")
             if is_rule or is_comment or fields == header:
                 continue

@@ -1,85 +1,30 @@
 """Timings taken elsewhere -> runs, one for each date."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timezone
 
-from ..model.axes import FAMILIES, PLAIN, kind_of
 from ..model.axis_kinds import UNSET
-from ..model.benchmark import SECONDS_IN, Task
+from ..model.benchmark import Task
 from ..model.cell import Cell
+from ..model.errors import UsageError
 from ..model.run import Header, Options, Process, Result, RoundEnd, Run
-from ..model.text import numbered_masks
+from ..model.text import listed
 from ..store.runs import new_run_id
-from .notation import read_dates, read_numbers
+from .columns import Choices, Unit, axis_name, chosen_axes, is_a_known_axis
+from .labels import Labels
+from .records import Record, Sheet, read_sheet
 from .spelling import lookalikes, respelled
-from .tables import Table, read_table
-
-_UNITS = {
-    **SECONDS_IN,
-    "seconds": 1.0,
-    "sec": 1.0,
-    "milliseconds": 1e-3,
-    "microseconds": 1e-6,
-    "\u03bcs": 1e-6,
-}
-_TIME_COLUMN = re.compile(r"(?:(?:time|duration)[ _]*[(\[]?)?(\w+)[)\]]?")
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-_ROLES = ("benchmark", "round", "date")
 
 Key = tuple[str | None, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
-    cell: Key
-    benchmark: str
-    round: str
-    seconds: float | None  # None where the table says that it is missing
-    day: date | None
-
-
-def _role(name: str) -> str | None:
-    lowered = name.lower()
-    if lowered in _ROLES:
-        return lowered
-    unit = _TIME_COLUMN.fullmatch(lowered)
-    return "time" if unit and unit[1] in _UNITS and lowered != "min" else None
-
-
-def _axis_name(name: str) -> str:
-    """Our own axes in any letter case. A variable's name keeps its case."""
-    kind, dot, rest = name.partition(".")
-    if dot and kind.lower() in FAMILIES:
-        is_variable = kind_of(kind.lower()).named == "variable"
-        return f"{kind.lower()}.{rest if is_variable else rest.lower()}"
-    return name.lower() if name.lower() in PLAIN else name
-
-
-def _columns(table: Table) -> tuple[dict[str, int], dict[str, int]]:
-    """The places of the columns that have a role, and of the axes."""
-    roles: dict[str, int] = {}
-    axes: dict[str, int] = {}
-    for i, name in enumerate(table.header):
-        if not name or re.fullmatch(r"Unnamed: \d+", name):
-            values = [row[i] for _, row in table.rows if row[i]]
-            is_index = i == 0 and all(map(str.isdigit, values)) and len(set(values)) == len(values)
-            if values and not is_index:
-                raise table.error(
-                    table.header_line, f"column {i + 1} has values but no name; name it"
-                )
-            continue
-        role = _role(name)
-        group, key = (roles, role) if role else (axes, _axis_name(name))
-        if key in group:
-            first = table.header[group[key]]
-            raise table.error(
-                table.header_line, f'"{first}" and "{name}" are the same column twice; keep one'
-            )
-        group[key] = i
-    return roles, axes
+@dataclass(frozen=True)
+class Source:
+    file: str
+    data: bytes
+    labels: Mapping[str, str] = field(default_factory=dict)  # axis values, for all of its rows
 
 
 def _with_blanks_read(cells: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], Key]:
@@ -102,113 +47,122 @@ def _with_blanks_read(cells: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...],
     }
 
 
-def _rows(
-    table: Table, roles: dict[str, int], axes: dict[str, int], decimal: str | None
-) -> list[_Row]:
-    for line, row in table.rows:
-        if not row[roles["benchmark"]] or not any(row[i] for i in (*axes.values(), roles["time"])):
-            raise table.error(
-                line, "this row names no benchmark or has nothing else; complete or remove it"
-            )
-    timings = [(line, row[roles["time"]]) for line, row in table.rows]
-    timings = [(line, text) for line, text in timings if text.lower() not in _MISSING]
-    if not timings:
-        raise table.error(table.header_line, "there are no timings below the header; add some rows")
-    unit = _TIME_COLUMN.fullmatch(table.header[roles["time"]].lower())
-    scale = _UNITS[unit[1]] if unit else 1.0
-    numbers = read_numbers(table, timings, decimal)
-    seconds = {line: number * scale for (line, _), number in zip(timings, numbers, strict=True)}
-    # A row without a timing still says that its cell was planned, if its date can be told.
-    kept = [
-        (line, row)
-        for line, row in table.rows
-        if line in seconds or "date" not in roles or row[roles["date"]].lower() not in _MISSING
-    ]
+def _processes(rows: Sequence[tuple[Key, Record]]) -> dict[tuple[Key, str], dict[str, Result]]:
+    """By cell and round. Where the table has no rounds, each row is a process."""
+    found: dict[tuple[Key, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    seen = Counter[object]()
+    for cell, record in rows:
+        seen[cell, record.benchmark] += 1
+        if record.cost or record.failure:
+            round_id = record.round or str(seen[cell, record.benchmark])
+            found[cell, round_id][record.benchmark].append(record)
+    failures = {(cell, r.benchmark): r.failure for cell, r in rows if r.failure}
+    timed, first_round = {cell for cell, _ in found}, next(iter(found))[1]
+    for cell in (cell for cell, _ in rows if cell not in timed):
+        found[cell, first_round] = {}  # its benchmarks are missing, but it didn't fail
 
-    def column(role: str) -> list[tuple[int, str]]:
-        for line, row in kept:
-            if not row[roles[role]] and line in seconds:
-                raise table.error(line, f"this row has no {role}; fill it in")
-        return [(line, row[roles[role]]) for line, row in kept]
+    def result(cell: Key, name: str, own: Sequence[Record]) -> Result:
+        if failure := failures.get((cell, name)):  # as in a measured run, one is enough
+            return Result("failed", f'the table says "{failure}"')
+        return Result(samples=tuple(record.cost for record in own if record.cost))
 
-    days: Sequence[date | None] = (
-        read_dates(table, column("date")) if "date" in roles else [None] * len(kept)
-    )
-    masks = [numbered_masks(row[i] for _, row in kept) for i in axes.values()]
-    typed = [
-        tuple(own.get(row[i], row[i]) for i, own in zip(axes.values(), masks, strict=True))
-        for _, row in kept
-    ]
-    cells, seen, rows = _with_blanks_read(typed), Counter[object](), []
-    rounds = (
-        [re.sub(r"^(\d+)[.,]0+$", r"\1", text) for _, text in column("round")]
-        if "round" in roles
-        else None
-    )
-    for i, (line, row) in enumerate(kept):
-        benchmark = row[roles["benchmark"]]
-        seen[key := (typed[i], benchmark, days[i])] += 1
-        round_id = rounds[i] if rounds else str(seen[key])
-        rows.append(_Row(cells[typed[i]], benchmark, round_id, seconds.get(line), days[i]))
-    return rows
+    return {
+        (cell, round_id): {name: result(cell, name, own) for name, own in results.items()}
+        for (cell, round_id), results in found.items()
+    }
 
 
-def _run(rows: Sequence[_Row], template: Header) -> Run:
-    samples: dict[tuple[Key, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        if row.seconds is not None:
-            samples[row.cell, row.round][row.benchmark].append(row.seconds)
-    timed, first_round = {cell for cell, _ in samples}, next(iter(samples))[1]
-    for row in (row for row in rows if row.cell not in timed):
-        samples[row.cell, first_round] = {}  # its benchmarks are missing, but it didn't fail
+def _run(rows: Sequence[tuple[Key, Record]], template: Header, unit: Unit) -> Run:
     notes = lookalikes(template.axes)
     cells = {
         key: Cell(axes, notes=tuple(notes[item] for item in axes.items() if item in notes))
-        for key in dict.fromkeys(r.cell for r in rows)
+        for key in dict.fromkeys(cell for cell, _ in rows)
         for axes in [dict(zip(template.axes, key, strict=True))]
     }
+    ids = {key: cell.id for key, cell in cells.items()}
     processes = tuple(
-        Process(
-            cells[key].id,
-            f"{template.id}-{cells[key].host}-{round_id}",  # two hosts share no rounds
-            cells[key].axes,
-            {name: Result(samples=tuple(seconds)) for name, seconds in results.items()},
-        )
-        for (key, round_id), results in samples.items()
+        # Two hosts share no rounds.
+        Process(ids[key], f"{template.id}-{cells[key].host}-{round_id}", cells[key].axes, results)
+        for (key, round_id), results in _processes(rows).items()
     )
-    hosts = {cell.id: cell.host for cell in cells.values()}
+    hosts = {ids[key]: cell.host for key, cell in cells.items()}
     rounds = tuple(dict.fromkeys(RoundEnd(p.round, 0.0, host=hosts[p.cell]) for p in processes))
+    names = dict.fromkeys(record.benchmark for _, record in rows)
     header = replace(
         template,
         options=replace(template.options, rounds=len(rounds)),
         cells=tuple(cells.values()),
-        tasks=tuple(Task(name, {name: None}) for name in dict.fromkeys(r.benchmark for r in rows)),
+        tasks=tuple(Task(name, {name: None}, unit=unit.name, higher=unit.higher) for name in names),
     )
     return Run(header, processes, rounds)
 
 
-def runs_from_table(
-    data: bytes, file: str, options: Options, now: datetime, decimal: str | None = None
-) -> list[Run]:
-    """Oldest first. An axis's baseline is the first value in the whole table."""
-    table = read_table(
-        data,
-        file,
-        lambda names: {"benchmark", "time"} <= set(map(_role, names)),
-        'both "benchmark" and a unit ("seconds", "ms" or "us")',
+def _labels_of(sources: Sequence[Source], sheets: Sequence[Sheet]) -> list[dict[str, str]]:
+    """Files that nothing else tells apart go by their names."""
+    given = [{axis_name(a): value for a, value in source.labels.items()} for source in sources]
+    for own, sheet in zip(given, sheets, strict=True):
+        for axis in own.keys() & sheet.columns.labels.keys():
+            message = f'"{axis}" is a column already; give --as another name'
+            raise sheet.table.error(sheet.table.header_line, message)
+    are_told_apart = any(given) or any(
+        sheet.columns.date is not None or any(map(is_a_known_axis, sheet.columns.labels))
+        for sheet in sheets
     )
-    roles, axes = _columns(table)
-    by_day: dict[date | None, list[_Row]] = defaultdict(list)
-    rows = _rows(respelled(table, {**axes, "benchmark": roles["benchmark"]}), roles, axes, decimal)
-    for row in rows:
-        by_day[row.day].append(row)
-    cells = list(dict.fromkeys(row.cell for row in rows))
+    return given if are_told_apart or not sources[1:] else [{"file": s.file} for s in sources]
+
+
+def _joined(sources: Sequence[Source], sheets: Sequence[Sheet], choices: Choices) -> Labels:
+    given, records = _labels_of(sources, sheets), list[Record]()
+    earlier = Counter[object]()  # files with the same cells hold other processes of them
+    for labels, sheet in zip(given, sheets, strict=True):
+        own = [replace(r, labels={**labels, **r.labels}) for r in sheet.records]
+        keys = [(r.benchmark, r.day, r.round, *sorted(r.labels.items())) for r in own]
+        records += [
+            replace(r, round=f"{r.round}.{earlier[key]}") if r.round and earlier[key] else r
+            for r, key in zip(own, keys, strict=True)
+        ]
+        earlier.update(set(keys))
+    sure = list(dict.fromkeys(axis for labels in given for axis in labels))
+    columns = list(dict.fromkeys(c for sheet in sheets for c in sheet.columns.labels))
+    found = Labels(respelled(records, [*sure, *columns]), list(dict.fromkeys([*sure, *columns])))
+    if choices.axes is None:
+        found.sort_out([*sure, *filter(is_a_known_axis, columns)], sources[0].file)
+    else:
+        sure += chosen_axes(choices.axes, found.axes, sheets[0].table)
+        found.keep_only(sure)
+    return found
+
+
+def _unit_of(sheets: Sequence[Sheet]) -> Unit:
+    if other := next((sheet for sheet in sheets if sheet.unit != sheets[0].unit), None):
+        raise UsageError(
+            f"{sheets[0].table.file} is in {sheets[0].unit.name} and {other.table.file} in "
+            f"{other.unit.name}; choose a column that both have with --value"
+        )
+    if len({sheet.columns.date is None for sheet in sheets}) > 1:
+        raise UsageError("only some of these files have a date column; import them apart")
+    return sheets[0].unit
+
+
+def runs_from(
+    sources: Sequence[Source], options: Options, now: datetime, choices: Choices
+) -> list[Run]:
+    """Oldest first. An axis's baseline is the first value in all of the tables."""
+    sheets = [read_sheet(source.data, source.file, choices) for source in sources]
+    unit, found = _unit_of(sheets), _joined(sources, sheets, choices)
+    typed = [tuple(record.labels[axis] for axis in found.axes) for record in found.records]
+    cells, by_day = (
+        _with_blanks_read(typed),
+        defaultdict[date | None, list[tuple[Key, Record]]](list),
+    )
+    for cell, record in zip(typed, found.records, strict=True):
+        by_day[record.day].append((cells[cell], record))
     values = {
-        axis: tuple(dict.fromkeys(v for c in cells if (v := c[i]))) for i, axis in enumerate(axes)
+        axis: tuple(dict.fromkeys(v for cell in cells.values() if (v := cell[i])))
+        for i, axis in enumerate(found.axes)
     }
     runs, stem = [], new_run_id(now)
-    timed_days = {row.day for row in rows if row.seconds is not None}
-    for day in sorted(timed_days, key=str):
+    for day in sorted({r.day for r in found.records if r.cost or r.failure}, key=str):
         created = datetime.combine(day, time(), timezone.utc) if day else now
         header = Header(
             f"{stem}-{day}" if day else stem,
@@ -218,7 +172,8 @@ def runs_from_table(
             values,
             (),
             (),
-            file,
+            listed([source.file for source in sources]),
+            notes=tuple(found.notes),
         )
-        runs.append(_run(by_day[day], header))
+        runs.append(_run(by_day[day], header, unit))
     return runs

@@ -19,7 +19,7 @@ def run_matrix(
 ) -> Run:
     """Without `building`, only the cells that are already built are measured."""
     machine = Machine()
-    start = starting.start("bench", selection, overrides, resume, machine)
+    start = starting.start("bench", selection, overrides, resume, machine, progress, bool(building))
     plan = start.plan
     announce(plan, progress)
     cells = (

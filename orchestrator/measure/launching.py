@@ -15,10 +15,9 @@ from ..model.run import SEARCHES, Header
 from ..plan.devices import choose_devices
 from ..plan.planning import Plan
 from ..plan.project_files import files_at
-from ..runtimes import host
 from ..runtimes.protocol import Sandbox
 from ..runtimes.worker import WorkerJob, pack
-from ..worker.headroom import free_on_the_host
+from ..worker.headroom import free_on_the_host, usable_cores
 from .jobs import Files, Packed, commit_of, job_for, place
 from .starter import Launcher
 
@@ -71,7 +70,7 @@ def launcher_for(
     machine: Machine,
 ) -> Launcher:
     """For this machine or a Docker host. Inside a Slurm job, the node is this machine."""
-    cores, memory = host.cores(), free_on_the_host()
+    cores, memory = usable_cores(), free_on_the_host()
     if name != LOCAL:
         with contextlib.suppress(MatrixError):  # opening a sandbox will say so
             info = machine.runtimes.engine_of(name).engine.info

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..analysis.stopping import advise
@@ -51,6 +52,7 @@ def run_rounds(
     machine: Machine,
     progress: Progress,
     probe: str | None = None,
+    sought: Mapping[str, float] | None = None,
 ) -> Run:
     """Appends to a folder that the caller is writing."""
     recorder, started, files = (
@@ -59,7 +61,7 @@ def run_rounds(
         launching.packed_files(plan, run.header.cells, machine),
     )
     hosts = dict.fromkeys(cell.host for cell in run.header.cells if cell.is_ready) or [LOCAL]
-    schedules = [Schedule(recorder, name, advise, progress, probe) for name in hosts]
+    schedules = [Schedule(recorder, name, advise, progress, probe, sought=sought) for name in hosts]
     try:
         run_side_by_side(
             [runner for s in schedules for runner in _runners(s, files, plan, machine, progress)]

@@ -6,7 +6,7 @@ import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..model.axes import describe
@@ -66,7 +66,9 @@ class Schedule:
         progress: Progress,
         probe: str | None = None,
         repeats: int = MAX_REPEATS,
+        sought: Mapping[str, float] | None = None,
     ) -> None:
+        self.sought = sought or {}
         self.recorder, self.host, self.probe = recorder, host, probe
         self._advise, self.progress = advise, progress
         run = recorder.run

@@ -123,10 +123,19 @@ class SlurmRunner:
         return _GroupJob(header, self._files, self._data, left_out, spool, schedule.probe)
 
     def _wait_for(self, job: str) -> str:
-        pause = 0.5
+        pause, told = 0.5, set[str | None]({None})
         while not self._closed.wait(pause) and self.schedule.may_go_on():
-            if state := slurm.ended_as(job):
-                return state
+            if (status := slurm.status_of(job)).ended_as:
+                return status.ended_as
+            if status.will_never_start:
+                slurm.cancel(job)
+                raise slurm.Unrunnable(
+                    f"Slurm would never start job {job}, for the reason {status.waits_for}; "
+                    "check the host's partition, time, memory and options"
+                )
+            if status.waits_for not in told:
+                told.add(status.waits_for)
+                self._progress.say(f"job {job} waits in the queue: {status.waits_for}")
             pause = min(pause * 1.2, _LONGEST_POLL)
         slurm.cancel(job)
         return "CANCELLED"
@@ -137,9 +146,7 @@ class SlurmRunner:
         tasks = [t for t in recorder.run.header.tasks if any(t in own for _, own in group.shares)]
         name = f"{group.round.id}+{group.number}" if group.number else group.round.id
         spool = recorder.folder.path.resolve() / "jobs" / name
-        limit = self._partition.time or self._stretch * time_limit(
-            len(group.shares), tasks, self._last_seconds
-        )
+        limit = self._stretch * time_limit(len(group.shares), tasks, self._last_seconds)
         gpus = 0 if recorder.run.header.options.device == "cpu" else max(t.gpus for t in tasks)
         try:
             job = slurm.submit(self._job(group, tasks, spool), self._partition, spool, gpus, limit)
@@ -168,7 +175,7 @@ class SlurmRunner:
             except MatrixError as error:
                 if not schedule.may_go_on():
                     break
-                if losses < _MOST_LOSSES:
+                if losses < _MOST_LOSSES and not isinstance(error, slurm.Unrunnable):
                     self._progress.say(f"{error}; its round is submitted again")
                     continue
                 for cell in schedule.cells:
@@ -176,6 +183,7 @@ class SlurmRunner:
                     failed = replace(blank, status="failed", reason=str(error))
                     schedule.recorder.record(failed, None, "")
                 schedule.stop("empty")
+                break
         return None
 
     def run(self) -> None:

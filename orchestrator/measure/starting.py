@@ -10,12 +10,14 @@ from ..hosts.machine import Machine
 from ..model.cell import Cell
 from ..model.errors import UsageError
 from ..model.hosts import LOCAL
+from ..model.progress import Progress
 from ..model.run import Header, Options, Run
 from ..model.text import listed
 from ..plan.devices import choose_devices
 from ..plan.planning import Plan, Selection, check_hosts, make_plan
 from ..stats.pairs import MIN_ROUNDS
 from ..store.runs import Results, new_run_id
+from .collecting import with_tests_collected
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def options_for(plan: Plan, selection: Selection, overrides: Overrides) -> Optio
             runtime=plan.runtime,
             benchmark=tuple(selection.benchmark),
             only=tuple(selection.only),
+            against=selection.against,
         )
     )
 
@@ -102,8 +105,9 @@ def _selection_of(run: Run, selection: Selection) -> Selection:
         benchmark=options.benchmark,
         device=options.device,
         runtime=options.runtime,
+        against=options.against,
     )
-    for name in ("only", "benchmark", "device", "runtime"):
+    for name in ("only", "benchmark", "device", "runtime", "against"):
         given, own = getattr(selection, name), getattr(kept, name)
         if given and given != "auto" and tuple(given) != tuple(own or ()):
             raise UsageError(f"--resume keeps the run's own --{name}; leave that option out")
@@ -142,15 +146,26 @@ class Start:
 
 
 def start(
-    kind: str, selection: Selection, overrides: Overrides, resume: bool, machine: Machine
+    kind: str,
+    selection: Selection,
+    overrides: Overrides,
+    resume: bool,
+    machine: Machine,
+    progress: Progress,
+    may_build: bool = True,
 ) -> Start:
     earlier = latest_of(selection, kind) if resume else None
     selection = _selection_of(earlier, selection) if earlier else selection
     plan = make_plan(selection, machine)
-    resumed = _resumed(earlier, plan, overrides) if earlier else None
-    options = resumed.header.options if resumed else options_for(plan, selection, overrides)
+    options = (
+        overrides.applied_to(earlier.header.options)
+        if earlier
+        else options_for(plan, selection, overrides)
+    )
     _check_devices(plan, options, machine)
-    return Start(selection, plan, options, resumed)
+    plan = with_tests_collected(plan, options, machine, progress, may_build)
+    resumed = _resumed(earlier, plan, overrides) if earlier else None
+    return Start(selection, plan, resumed.header.options if resumed else options, resumed)
 
 
 def with_rebuilt_cells(run: Run, cells: list[Cell]) -> Run:

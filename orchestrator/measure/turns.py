@@ -83,7 +83,7 @@ class Rules:
     show: Callable[[Cell, str], None]
     say: Callable[[str], None]
     make_room: Callable[[], None]  # ends the workers that were started for later
-    is_a_search: bool = False
+    sought: Mapping[str, float] | None = None  # by a search: each benchmark's gap, so far as known
 
 
 def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> list[Reply]:
@@ -128,9 +128,10 @@ class Conductor:
     ) -> bool:
         """A script goes on while its own speed wanders, which a plain gap need not wait out."""
         is_open_ended = isinstance(task, CommandTask) and task.steps == "auto"
-        least = _LEAST_IN_A_SEARCH if self._rules.is_a_search else _LEAST_FOR_A_SCRIPT
-        may_end = is_open_ended and min(spent) >= least
-        return may_end and are_plainly_apart(warm, self._rules.is_a_search)
+        known = self._rules.sought
+        sought = None if known is None else known.get(task.name, 0.0)
+        least = _LEAST_FOR_A_SCRIPT if known is None else _LEAST_IN_A_SEARCH
+        return is_open_ended and min(spent) >= least and are_plainly_apart(warm, sought)
 
     def _take_turns(self, task: Task, replies: dict[Member, Reply]) -> dict[Member, Reply]:
         """`replies` are those to `begin`. Returns those that the task ended with."""

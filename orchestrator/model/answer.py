@@ -81,6 +81,7 @@ class Bisection:
         tuple[BisectStep, BisectStep], ...
     ] = ()  # each with the later step that took it back
     opposite: tuple[BisectStep, ...] = ()  # other steps against the direction of the whole change
+    order: tuple[str, ...] = ()  # the candidates that were tried, from the good end to the bad
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,11 @@ class FileEntry(Entry):
     params: Params = {}
 
 
+class PytestEntry(Entry):
+    pytest: str = ""
+    args: str = ""
+
+
 class CommandEntry(Entry):
     command: str | list[str] = ""
     name: str | None = None
@@ -95,6 +100,16 @@ class BuiltinTask(FunctionTask):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PytestTask(FunctionTask):
+    """One test of pytest-benchmark. With no `function`, all that are yet to be found in `file`."""
+
+    kind: ClassVar[str] = "pytest"
+    method: ClassVar[int] = 1
+
+    args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class CommandTask(Task):
     """One script, which may report several benchmarks."""
 
@@ -123,6 +138,7 @@ class BenchmarkKind:
 BENCHMARK_KINDS = {
     "builtin": BenchmarkKind(BuiltinEntry, BuiltinTask),
     "file": BenchmarkKind(FileEntry, FunctionTask),
+    "pytest": BenchmarkKind(PytestEntry, PytestTask),
     "command": BenchmarkKind(CommandEntry, CommandTask),
 }
 

@@ -22,6 +22,7 @@ _COMPILER_ERROR = re.compile(
 _TELLING = re.compile(
     r"(?i)\berror\b|\w+Error:|×|╰─▶|\bfatal\b|no solution|not found|no such|^E: |\bkilled\b"  # noqa: RUF001
 )
+_ANOTHER_TRACEBACK = re.compile(r"^During handling of the above exception")
 _JOB_FAILED = re.compile(r"FAILED: |g?make(\[\d+\])?: \*\*\*")
 # After one of these the build went on, so whatever came before it was harmless.
 _WENT_ON = re.compile(r"-- |\[ *\d+(/\d+|%)\] |(running|copying|adding|note:) ")
@@ -75,7 +76,9 @@ def _from_the_end(lines: Sequence[str], most: int) -> list[str]:
     went_on = max((i for i, line in enumerate(lines) if _WENT_ON.match(line)), default=-1)
     last = list(dict.fromkeys(lines[went_on + 1 :] or lines))
     start = _first(_TELLING, last)
-    return last[-most:] if start is None else last[start:]
+    if start is None:
+        return last[-most:]
+    return last[start:][: _first(_ANOTHER_TRACEBACK, last[start:]) or None]
 
 
 def telling_lines(log: str, most: int = 8) -> str:

@@ -122,7 +122,8 @@ class Analysis:
     not_compared: tuple[NotCompared, ...] = ()
     rebounds: tuple[Finding, ...] = ()  # a speed-up that a later value of its axis loses again
     output_changes: tuple[OutputChange, ...] = ()
-    set_aside: int = 0  # timings that were far slower than the rest of their cell's
+    # The cell, benchmark and round of timings that were far slower than the rest of their cell's.
+    set_aside: frozenset[tuple[str, str, str]] = frozenset()
     often_slow: tuple[OftenSlow, ...] = ()
     same_on_the_gpu: tuple[str, ...] = ()  # unclear benchmarks whose kernels took the same time
     # By cell and benchmark: the times, free of drift and outliers, that ratios are taken between.

@@ -27,3 +27,5 @@ class Trend:
     seconds: list[float]
     events: list[Event]
     drivers: dict[int, str]  # where a new one starts
+    unit: str = "s"
+    higher: bool = False  # is more better? Then `seconds` holds 1/x

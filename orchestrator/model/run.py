@@ -32,6 +32,7 @@ class Options:
     runtime: str | None = None  # of the cells that name none
     benchmark: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
+    against: str | None = None  # a ref. Only the `project` axis is compared then
     extensions: int = 0  # times that it was resumed with other rounds, after a look at its data
 
 
@@ -48,6 +49,7 @@ class Header:
     machine: str | None = None  # the name of the one that the command ran on
     question: Question | None = None  # what a search was asked
     excluded: tuple[dict[str, tuple[str, ...]], ...] = ()  # the matrix's rules
+    notes: tuple[str, ...] = ()  # on how an imported table was read
 
 
 @dataclass(frozen=True)

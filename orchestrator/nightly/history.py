@@ -18,7 +18,6 @@ from ..model.text import listed
 from ..report.history import History
 from ..spec.conditions import wanted_values
 from ..stats.changepoints import shifts
-from ..store.files import write_whole
 from ..store.runs import Results
 from ..store.summaries import CellMedians, Summary, summary_of
 
@@ -74,6 +73,7 @@ def _trend(name: str, nights: Sequence[Night], threshold: float, results: Result
             for i, new in enumerate(drivers)
             if i and new and drivers[i - 1] not in (new, None)
         },
+        *nights[-1][0]["units"].get(name, ()),
     )
 
 
@@ -137,9 +137,8 @@ def read_history(
     if (benchmarks or only) and not trends:
         fix = suggest(benchmarks[0], {key[0] for key in series}) if series else "check --only"
         raise UsageError(f"no stored series matches; {fix}")
-    return History(trends, len(runs), [*_new_ways(series, {t.benchmark for t in trends}), *notes])
-
-
-def write_index(results: Results, threshold: float) -> None:
-    page = read_history(results, threshold).render("html", None)
-    write_whole(results.path / "index.html", page.encode(errors="replace"))
+    return History(
+        trends,
+        {run["id"]: run["created"][:10] for run in runs},
+        [*_new_ways(series, {t.benchmark for t in trends}), *notes],
+    )

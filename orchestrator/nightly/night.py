@@ -29,8 +29,8 @@ from ..store.runs import Results
 from . import references, webhook
 from .alerts import Review, merged, reviewed
 from .evidence import evidence_by_cell
-from .history import write_index
 from .messages import alerts_of, message_text, with_open_alerts
+from .pages import write_index
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class NightlyOptions:
     resume: bool = False
     webhook: str | None = None
     bisect_seconds: float | None = None
+    webhook_format: str | None = None
 
 
 def _save(state: NightlyState, file: NightlyStateFile, machine: Machine) -> None:
@@ -100,7 +101,7 @@ class _Night:
     def _measure(self) -> Report:
         asked = self._asked
         start = starting.start(
-            "nightly", asked.selection, asked.overrides, asked.resume, self._machine
+            "nightly", asked.selection, asked.overrides, asked.resume, self._machine, self._progress
         )
         plan, selection = start.plan, start.selection
         whole = make_plan(replace(selection, only=()), self._machine) if selection.only else plan
@@ -146,12 +147,15 @@ class _Night:
             closings = review.closings().items()
             lines = [*bisected, *(lead + a.text for lead, alerts in closings for a in alerts)]
         _save(replace(self._state, outbox=tuple(outbox)), self._file, self._machine)
-        while url and outbox:
+        for message in list(outbox) if url else ():
             try:
-                webhook.deliver(url, outbox.pop(0))
+                webhook.deliver(str(url), message, self._asked.webhook_format)
             except MatrixError as error:
                 self._progress.say(f"Warning: {error}; the next nightly sends the message again")
+                if isinstance(error, webhook.Refused):  # it must not hold up the later ones
+                    continue
                 break
+            outbox.remove(message)
             self._file.write(replace(self._state, outbox=tuple(outbox)))
         return lines
 

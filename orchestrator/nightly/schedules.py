@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import yaml
 
 NAME = "torch-matrix-nightly"
+_LONGEST_CRON_LINE = 900  # Debian's cron refuses one of 1,000 characters
+_SETTINGS = ".config/torch-matrix"  # in the home folder
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ Description=torch-matrix nightly
 [Service]
 Type=oneshot
 {variables}# Put MATRIX_WEBHOOK=... in this file.
-EnvironmentFile=-%h/.config/torch-matrix/nightly.env
+EnvironmentFile=-%h/{_SETTINGS}/nightly.env
 ExecStart={" ".join(words)}
 # A regression is a result, not a fault of the service.
 SuccessExitStatus=1
@@ -56,11 +58,19 @@ WantedBy=timers.target
 
 
 def cron(nightly: ScheduledCommand) -> dict[str, str]:
-    assignments = [f"{name}={value}" for name, value in nightly.variables.items()]
-    command = shlex.join(["env", *assignments, *nightly.program, *nightly.arguments]).replace(
-        "%", "\\%"
-    )
-    return {f"{NAME}.cron": f"{nightly.minute} {nightly.hour} * * * {command}\n"}
+    """Variables that would make the line too long get lines of their own."""
+    secrets = f'"$HOME/{_SETTINGS}/nightly.env"'
+
+    def line(*assignments: str) -> str:
+        words = shlex.join(["env", *assignments, *nightly.program, *nightly.arguments])
+        command = f"set -a; [ ! -f {secrets} ] || . {secrets}; {words}".replace("%", "\\%")
+        return f"{nightly.minute} {nightly.hour} * * * {command}\n"
+
+    text = line(*(f"{name}={value}" for name, value in nightly.variables.items()))
+    if len(text.encode()) > _LONGEST_CRON_LINE:
+        note = "# These hold for all later lines, so keep this block at the end of the crontab.\n"
+        text = note + "".join(f"{n}='{v}'\n" for n, v in nightly.variables.items()) + line()
+    return {f"{NAME}.cron": text}
 
 
 def github(nightly: ScheduledCommand) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..model.benchmark import BuiltinEntry, CommandEntry, Entry, FileEntry, Task
+from ..model.benchmark import BuiltinEntry, CommandEntry, Entry, FileEntry, PytestEntry, Task
 from ..model.errors import UsageError, suggest
 from ..model.matrix import Matrix, Place
 from ..model.text import digest
@@ -18,6 +18,7 @@ from ..spec import commands, tasks
 from .whole_folder import CODE, NEVER_COPIED, small_files, top_of
 
 _SUITE = ("quick.py", "workloads.py", "operators.py", "support.py")
+_PYTEST_READS = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 _MOST_BYTES = 1 << 30
 
 _Found = tuple[Sequence[Task], list[Path]]  # with the files that they need
@@ -101,6 +102,22 @@ def _file(entry: FileEntry, matrix: Matrix, folder: Path, place: Place) -> _Foun
     return tasks.file_tasks(relative, file.read_bytes(), place, matrix.origin), [file]
 
 
+def _pytest(entry: PytestEntry, matrix: Matrix, folder: Path, place: Place) -> _Found:
+    if "::" in entry.pytest:
+        raise matrix.origin.error(
+            place, 'name a file or a folder, and choose tests with args: "-k"'
+        )
+    path = existing(matrix, folder, entry.pytest, place)
+    if path == folder:
+        raise matrix.origin.error(place, "name the folder of the tests, not the whole project")
+    above = [up for up in path.parents if up.is_relative_to(folder)]
+    settings = [up / name for up in above for name in (*_PYTEST_READS, "pyproject.toml")]
+    packages = [up / "__init__.py" for up in above if up != folder]
+    files = [*files_in(path, folder / "results"), *filter(Path.is_file, [*settings, *packages])]
+    relative = entry.model_copy(update={"pytest": os.path.relpath(path, folder)})
+    return [tasks.pytest_task(relative, place, matrix.origin)], files
+
+
 def _command(entry: CommandEntry, matrix: Matrix, folder: Path, place: Place) -> _Found:
     try:
         found = commands.command_tasks(entry)
@@ -115,6 +132,7 @@ def _command(entry: CommandEntry, matrix: Matrix, folder: Path, place: Place) ->
 TASK_READERS: dict[type[Entry], Callable[[Any, Matrix, Path, Place], _Found]] = {
     BuiltinEntry: _builtin,
     FileEntry: _file,
+    PytestEntry: _pytest,
     CommandEntry: _command,
 }
 

@@ -12,6 +12,7 @@ from ..hosts import slurm
 from ..hosts.machine import Machine
 from ..model.axes import family
 from ..model.axis_kinds import UNSET, WORKING_TREE
+from ..model.benchmark import PytestEntry
 from ..model.cell import Cell, Request
 from ..model.errors import MatrixError, UsageError
 from ..model.hosts import LOCAL, Host
@@ -26,6 +27,7 @@ from ..spec.compat import Assessment, Circumstances, assess
 from ..spec.expected import default_python, expect
 from ..spec.parse import DEVICE, parse_matrix
 from ..spec.values import is_path, is_url, is_wheel
+from . import against
 from .benchmarks import Benchmarks, existing, read_benchmarks
 from .build_tools import find_build_tools
 from .devices import first_gpu
@@ -43,6 +45,7 @@ class Selection:
     device: str | None = None
     runtime: str | None = None
     secrets: Mapping[str, str] | None = field(default=None, repr=False)  # of a file that we wrote
+    against: str | None = None  # the ref of the project that its working tree is compared with
 
     @property
     def results_folder(self) -> Path:
@@ -214,9 +217,17 @@ def _unused_torches(requests: Sequence[Request], project: Project) -> list[str]:
     return [f"{what}; {fix}"] if having else []
 
 
+def _needed_for_tests(matrix: Matrix, requests: Sequence[Request]) -> list[str]:
+    """An environment that is used as it is must bring its own."""
+    has_tests = any(isinstance(entry, PytestEntry) for entry in matrix.entries)
+    are_fresh = all(request.install in ("wheel", "source") for request in requests)
+    return ["pytest-benchmark"] if has_tests and are_fresh else []
+
+
 def make_plan(selection: Selection, machine: Machine) -> Plan:
     matrix = read_matrix(selection.file, selection.secrets)
     folder = existing(matrix, selection.file.parent.resolve(), matrix.folder, ("folder",))
+    matrix = against.with_ref(matrix, selection.against) if selection.against else matrix
     benchmarks = read_benchmarks(matrix, folder, selection.results_folder)
     requirements = read_requirements(matrix, folder)
     data = {
@@ -243,7 +254,7 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     wheels = tuple(map(wheel_file, requirements.wheels))
     project = Project(
         folder,
-        requirements.lines,
+        (*requirements.lines, *_needed_for_tests(matrix, requests)),
         wheels,
         matrix.sources,
         matrix.mirrors,
@@ -268,6 +279,7 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
             f"requirements can't change {listed(requirements.left_out)}, which only the axes set"
         )
     warnings += requirements.notes
+    warnings += against.warnings(selection.against, folder) if selection.against else []
     if not cells[0].axes.keys() & {"torch", "install"}:
         warnings += _unused_torches(requests, project)
     where = f"{gpu.name} ({device})" if gpu else device
@@ -277,7 +289,8 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     if python != running:
         choices.append(f"Python: {python}, since not every torch here has a wheel for {running}.")
     cells = assessed(expand.narrow(cells, selection.only), project, matrix)
-    benchmarks = replace(benchmarks, tasks=tasks.select(benchmarks.tasks, selection.benchmark))
+    if not any(map(tasks.is_uncollected, benchmarks.tasks)):  # else no name is known yet
+        benchmarks = replace(benchmarks, tasks=tasks.select(benchmarks.tasks, selection.benchmark))
     return Plan(
         matrix,
         project,

@@ -14,8 +14,9 @@ from . import explanation, searches
 from .model import Report
 from .nightly import nightly_lines
 from .notes import cell_notes, context_line, run_notes, varying_axes
-from .pivot import Pivot, make_pivot
+from .pivot import Pivot, make_pivot, split_axes
 from .unsettled import failure_lines, unclear_lines
+from .untested import are_untested, in_a_screenful
 from .verdict import side_lines, verdict_lines
 from .why import why_lines
 
@@ -86,6 +87,8 @@ def make_report(
     else:
         verdict, aside = verdict_lines(run, analysis), side_lines(run, analysis)
         tables = [make_pivot(run, analysis, cells, rows, cols)]
+        if are_untested(run, analysis.comparisons) and not (rows or cols):
+            tables = list(map(in_a_screenful, tables))
     return Report(
         run=run,
         analysis=analysis,
@@ -96,4 +99,6 @@ def make_report(
         notes=[*cell_notes(_worth_a_note(run, cells), folder), *run_notes(run, analysis)],
         folder=folder,
         aside=aside,
+        rows=split_axes(rows),
+        cols=split_axes(cols),
     )

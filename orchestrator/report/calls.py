@@ -1,10 +1,10 @@
 """The calls that lost the time, in sentences, as a table, and as bars for the page."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ..model.answer import DATA_LOADING, Call, Explanation
 from ..model.text import counted, listed
+from .charts import Cut
 from .pivot import Pivot
 from .wording import direction, interval_text, with_unit
 
@@ -87,14 +87,14 @@ def calls_table(found: Explanation) -> Pivot:
     return Pivot(header, rows, [False, False, True, True, True, True, False], notes)
 
 
-def time_bars(found: Explanation) -> list[dict[str, Any]]:
+def time_bars(found: Explanation) -> Cut:
     """The calls' time in a step, or else that of the kernels or operators."""
     rows = [
         (call_title(c, 2), c.where, [s * n for s, n in zip(c.seconds, c.calls, strict=True)])
         for c in found.calls
     ] or [(work.name, None, list(work.seconds)) for work in found.kernels or found.operators]
     longest = max((max(seconds) for *_, seconds in rows[:_MOST_BARS]), default=0.0)
-    return [
+    bars = [
         {
             "name": name,
             "where": where or "",
@@ -106,3 +106,4 @@ def time_bars(found: Explanation) -> list[dict[str, Any]]:
         for name, where, seconds in rows[:_MOST_BARS]
         if longest
     ]
+    return Cut(bars, left_out=len(rows[_MOST_BARS:]))

@@ -1,7 +1,6 @@
-"""History as a list of changes, and as a page of trend lines."""
+"""History as a list of changes. trends.py draws it."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,21 +8,17 @@ from typing import Any
 from ..model.axes import describe
 from ..model.history import Event, Trend
 from ..model.text import counted, listed
-from . import html
 from .listing import Listing
-from .wording import changes, direction, with_unit
-
-_WIDTH, _HEIGHT = 1000, 100
-_LEAST_SPAN = 0.15  # so that a flat series looks flat
+from .wording import changes, direction
 
 
-def _what_changed(event: Event) -> str:
+def what_changed(event: Event) -> str:
     old, new = ({fact: pair[side] for fact, pair in event.changed.items()} for side in (0, 1))
     moved = listed(changes(old, new), most=4)
     return "the machine, since the accepted build changed as much" if event.machine else moved
 
 
-def _when(trend: Trend, event: Event) -> str:
+def when(trend: Trend, event: Event) -> str:
     until = event.shift.until
     return trend.dates[event.shift.at] + (f" to {trend.dates[until]}" if until else "")
 
@@ -31,7 +26,7 @@ def _when(trend: Trend, event: Event) -> str:
 @dataclass(frozen=True)
 class History:
     trends: Sequence[Trend]
-    runs: int
+    runs: Mapping[str, str]  # each one's date, the oldest first
     notes: Sequence[str]
 
     @cached_property
@@ -44,10 +39,10 @@ class History:
         axes = dict.fromkeys(axis for trend in self.trends for axis in trend.axes)
         return [a for a in axes if len({trend.axes.get(a) for trend in self.trends}) > 1]
 
-    def _where(self, trend: Trend) -> str:
+    def where(self, trend: Trend) -> str:
         return describe(trend.axes, self._varying)
 
-    def _lead(self) -> str:
+    def lead(self) -> str:
         if not self.trends:
             return "No run has been measured yet."
         dates = sorted(date for trend in self.trends for date in (trend.dates[0], trend.dates[-1]))
@@ -55,7 +50,7 @@ class History:
             counted(len(self._events), "lasting change") if self._events else "No lasting change"
         )
         return (
-            f"{found} in {len(self.trends)} series, over {counted(self.runs, 'run')} "
+            f"{found} in {len(self.trends)} series, over {counted(len(self.runs), 'run')} "
             f"from {dates[0]} to {dates[-1]}."
         )
 
@@ -85,45 +80,24 @@ class History:
                 "device": trend.device,
                 "dates": trend.dates,
                 "seconds": trend.seconds,
+                "unit": trend.unit,
+                "better": "higher" if trend.higher else "lower",
                 "drivers": {trend.dates[i]: driver for i, driver in trend.drivers.items()},
             }
             for trend in self.trends
         ]
         return {"changes": found, "series": series, "notes": list(self.notes)}
 
-    def _chart(self, trend: Trend) -> dict[str, Any]:
-        logs = list(map(math.log, trend.seconds))
-        middle, span = (max(logs) + min(logs)) / 2, max(max(logs) - min(logs), _LEAST_SPAN)
-        step = _WIDTH / max(len(logs) - 1, 1)
-        heights = [round(_HEIGHT * (0.5 - 0.9 * (log - middle) / span)) for log in logs]
-        return {
-            "trend": trend,
-            "where": self._where(trend),
-            "points": " ".join(f"{round(i * step)},{y}" for i, y in enumerate(heights)),
-            "latest": with_unit(trend.seconds[-1], None, trend.seconds[-1]),
-            "drivers": [(round((i - 0.5) * step), name) for i, name in trend.drivers.items()],
-            "marks": [
-                {
-                    "x": round((e.shift.at - 0.5) * step),
-                    "width": round(((e.shift.until or 0) - e.shift.at + 0.5) * step),
-                    "slower": e.shift.ratio > 1,
-                    "text": f"{_when(trend, e)}: {direction(e.shift.ratio)}",
-                    "why": _what_changed(e),
-                    "run": trend.runs[e.shift.at],
-                }
-                for e in trend.events
-            ],
-        }
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self._driver_notes(), *self.notes]
 
     def render(self, format_name: str, width: int | None) -> str:
-        notes = [*self._driver_notes(), *self.notes]
-        if format_name == "html":
-            ordered = sorted(self.trends, key=lambda trend: (not trend.events, trend.benchmark))
-            charts = list(map(self._chart, ordered))
-            return html.page("history.html", lead=self._lead(), charts=charts, notes=notes)
         rows = [
-            [_when(t, e), t.benchmark, self._where(t), direction(e.shift.ratio), _what_changed(e)]
+            [when(t, e), t.benchmark, self.where(t), direction(e.shift.ratio), what_changed(e)]
             for t, e in reversed(self._events)
         ]
         header = ["date", "benchmark", "cell", "change", "what changed"]
-        return Listing([self._lead()], header, rows, notes, self._data).render(format_name, width)
+        return Listing([self.lead()], header, rows, self.all_notes, self._data).render(
+            format_name, width
+        )

@@ -10,6 +10,7 @@ from .text import printable
 
 # An underscore inside a word, and the > of an arrow, are harmless and read better bare.
 _SYNTAX = re.compile(r"[\\`*\[\]<|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<!-)>|^[-+](?= )")
+_MOST_SUMMARY_BYTES = 1 << 19  # GitHub drops a summary of over 1 MiB whole
 
 
 def escaped(text: str) -> str:
@@ -37,11 +38,13 @@ def bullets(lines: Sequence[str]) -> str:
     )
 
 
-def render(report: Report, width: int | None = None) -> str:
+def _verdict(report: Report) -> list[str]:
     lead, *rest = report.verdict
-    parts = [
-        f"**{escaped(lead)}**",
-        bullets(rest).lstrip(),
+    return [f"**{escaped(lead)}**", bullets(rest).lstrip()]
+
+
+def _details(report: Report) -> list[str]:
+    return [
         escaped(report.context),
         *(
             part
@@ -50,4 +53,20 @@ def render(report: Report, width: int | None = None) -> str:
         ),
         bullets([*report.aside, *report.notes]),
     ]
+
+
+def _joined(parts: Sequence[str]) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def render(report: Report, width: int | None = None) -> str:
+    return _joined([*_verdict(report), *_details(report)])
+
+
+def job_summary(report: Report) -> str:
+    """The verdict, with the rest folded away."""
+    details = _joined(_details(report))
+    if len(details.encode()) > _MOST_SUMMARY_BYTES:
+        details = "The table is too large for a summary. The run's report.html has it.\n"
+    folded = f"<details><summary>All results</summary>\n\n{details}\n</details>"
+    return _joined([*_verdict(report), folded])

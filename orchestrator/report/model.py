@@ -22,6 +22,8 @@ class Report:
     folder: Path
     aside: list[str] = field(default_factory=list)  # findings that make no regression
     log_ends: dict[str, str] = field(default_factory=dict)  # of what failed
+    rows: list[str] = field(default_factory=list)  # the axes that were asked for
+    cols: list[str] = field(default_factory=list)
 
     def exit_code(self, check: bool, strict: bool) -> Exit:
         verdict, check = self.analysis.verdict, check or strict

@@ -32,7 +32,8 @@ def context_line(run: Run, cells: Sequence[CellSummary]) -> str:
         values = {fingerprint.get(fact) for fingerprint in seen}
         return f"{label}{value}" if len(values) == 1 and (value := values.pop()) else None
 
-    parts = [shared("gpu") or shared("cpu"), shared("driver", "driver "), shared("torch", "torch ")]
+    gpus = sorted({gpu for each in run.fingerprints.values() if (gpu := each.get("gpu"))})
+    parts = [listed(gpus) or shared("cpu"), shared("driver", "driver "), shared("torch", "torch ")]
     parts += [counted(len(cells), "cell"), counted(run.finished_rounds, "round")]
     if wall := sum(stop.seconds for stop in run.stops):
         parts.append(duration(wall))
@@ -125,8 +126,22 @@ def _exclusion_notes(run: Run) -> Iterator[str]:
         yield f"The matrix excludes the cells with {listed(rules)}, so they were not compared."
 
 
+def _mixed_gpu_notes(run: Run) -> Iterator[str]:
+    hosts, models = {cell.id: cell.host for cell in run.header.cells}, defaultdict(set)
+    for process in run.processes:
+        if model := run.fingerprints.get(process.fingerprint or "", {}).get("gpu"):
+            models[hosts[process.cell]].add(model)
+    for host, own in (item for item in models.items() if len(item[1]) > 1):
+        yield (
+            f"The rounds on {host} ran on different GPUs ({listed(sorted(own))}), so its times mix "
+            "them, and a change on only one may be missed. Ask Slurm for one, with `constraint`."
+        )
+
+
 def run_notes(run: Run, analysis: Analysis) -> Iterator[str]:
+    yield from run.header.notes
     yield from script_notes(run)
+    yield from _mixed_gpu_notes(run)
     yield from _output_notes(analysis)
     yield from _often_slow_notes(run, analysis)
     yield from _exclusion_notes(run)
@@ -140,9 +155,9 @@ def run_notes(run: Run, analysis: Analysis) -> Iterator[str]:
     for (repeated, why), rounds in spoiled.items():
         fate = "repeated because" if repeated else "kept although"
         yield f"{counted(rounds, 'round')} {'was' if rounds == 1 else 'were'} {fate} {why}."
-    if analysis.set_aside:
-        verb = "was" if analysis.set_aside == 1 else "were"
-        yield f"{counted(analysis.set_aside, 'unusually slow timing')} {verb} left out as noise."
+    if count := len(analysis.set_aside):
+        verb = "was" if count == 1 else "were"
+        yield f"{counted(count, 'unusually slow timing')} {verb} left out as noise."
     why = run.stops[-1].why if run.stops else "interrupted" if run.header.kind == "bench" else ""
     if run.header.kind in SEARCHES:
         if not (run.answer and run.answer.complete):

@@ -76,6 +76,23 @@ def _change_text(ratio: float, pairs: Sequence[Pair], threshold: float) -> str:
     return f"? {direction(ratio)}"
 
 
+def ranked_benchmarks(names: Sequence[str], analysis: Analysis) -> list[str]:
+    """Slowdowns first. Where nothing could be tested, they go by their ratios."""
+    sizes, untested = defaultdict(list), defaultdict(list)
+    for finding in (f for f in analysis.findings if f.metric == "time"):
+        sizes[finding.benchmark].append(math.log(finding.ratio))
+    if all(c.why == "rounds" for c in analysis.comparisons):
+        for c in analysis.comparisons:
+            untested[c.benchmark].append(c.ratio)
+
+    def rank(name: str) -> tuple[bool, float, float]:
+        own = sizes[name]
+        largest = max(map(abs, own), default=0)
+        return not own or max(own) < 0, -largest, -max(untested[name], default=0)
+
+    return sorted(names, key=rank)
+
+
 class _Builder:
     def __init__(self, run: Run, analysis: Analysis, cells: Sequence[CellSummary]) -> None:
         self._run, self._analysis = run, analysis
@@ -94,12 +111,7 @@ class _Builder:
         self.default_columns = [axis for axis in leading[0] if axis in self.varying]
         self.averaged: dict[str, None] = {}
         self.left_out: dict[str, None] = {}  # benchmarks with cells that no average could match
-        self.names = sorted(self._tasks, key=self._rank)
-
-    def _rank(self, name: str) -> tuple[bool, float]:
-        findings = self._analysis.findings
-        sizes = [math.log(f.ratio) for f in findings if (f.benchmark, f.metric) == (name, "time")]
-        return not sizes or max(sizes) < 0, -max(map(abs, sizes), default=0)
+        self.names = ranked_benchmarks(list(self._tasks), analysis)
 
     def _figure(self, name: str, entry: _Entry, scale_of: float) -> str:
         if entry.cost is None:
@@ -195,8 +207,12 @@ def _label(values: Values) -> str:
     return " ".join(settings(values))
 
 
+def split_axes(typed: Sequence[str]) -> list[str]:
+    return [name.strip() for text in typed for name in text.split(",") if name.strip()]
+
+
 def _checked(axes: Sequence[str], run: Run, option: str) -> list[str]:
-    names = [name.strip() for text in axes for name in text.split(",") if name.strip()]
+    names = split_axes(axes)
     for name in names:
         if name not in (known := [*run.header.axes, BENCHMARK]):
             raise UsageError(

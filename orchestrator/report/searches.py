@@ -221,9 +221,11 @@ def cells_table(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> Pivot
     good, rows, varying = cells[0], [], varying_axes(cells)
     for i, summary in enumerate(cells):
         other = {a: v for a in varying if (v := summary.cell.axes[a]) != good.cell.axes[a]}
+        label = " ".join(settings(other))
         if answer.isolation and answer.why:  # what only moves along would drown it
             other = {axis: value for axis, value in other.items() if axis in answer.isolation.good}
-        row = [("good", "bad")[i] if i < 2 else f"good + {listed(settings(other), most=2)}"]
+            label = listed(settings(other), most=2)
+        row = [("good", "bad")[i] if i < 2 else f"good + {label}"]
         for name in names:
             at_an_end = ends[name][i] if i < 2 and name in ends else None
             first = good.benchmarks.get(name)

@@ -10,6 +10,7 @@ from ..model.findings import Comparison, NotCompared
 from ..model.metrics import subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
+from .untested import are_untested, median_lines
 from .wording import changes, direction, percent, sentence
 
 _MOST_REASONS = 3
@@ -61,8 +62,13 @@ def _omission_clauses(omissions: Sequence[NotCompared]) -> list[str]:
 def _few_rounds_clause(run: Run, comparisons: Sequence[Comparison]) -> str:
     c = max(comparisons, key=lambda each: abs(math.log(each.ratio)))
     where = "" if run.header.kind == "nightly" else f" with {listed(changes(c.old, c.new))}"
+    why = (
+        f"with {counted(c.rounds, 'timing')} a side, the ratios are untested"
+        if run.header.kind == "import"
+        else f"a change can't be told from noise in {counted(c.rounds, 'round')}"
+    )
     return (
-        f"a change can't be told from noise in {counted(c.rounds, 'round')}. The largest gap is "
+        f"{why}. The largest gap is "
         f"in {subject_of(c.benchmark, c.metric)}, which looks "
         f"{direction(c.ratio, c.metric)}{where}."
     )
@@ -111,9 +117,9 @@ def unclear_lines(
 ) -> Iterator[str]:
     """`leads` says whether these open the report."""
     still_open = [c for c in comparisons if c.is_open]
-    clauses = _omission_clauses(omissions)
+    clauses, untested = _omission_clauses(omissions), are_untested(run, comparisons)
     if few := [c for c in still_open if c.why == "rounds"]:
-        clauses.append(_few_rounds_clause(run, few))
+        clauses.insert(0 if untested else len(clauses), _few_rounds_clause(run, few))
     if coarse := [c for c in still_open if c.why == "digits"]:
         clauses.append(_digits_clause(coarse))
     noisy = [c for c in still_open if c.why == "noise"]
@@ -125,5 +131,6 @@ def unclear_lines(
         clauses.append(_noise_clause(list(worst.values())))
     for i, clause in enumerate(clauses):
         yield f"{'Unclear' if leads and not i else 'Also unclear'}: {clause}"
+        yield from median_lines(run, comparisons) if untested and not i else ()
     if worst:
         yield _advice(run, noisy[0].benchmark, noisy)

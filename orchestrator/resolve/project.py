@@ -38,6 +38,12 @@ class WorkingTree:
         )
         return not differing
 
+    def commits_not_here(self, ref: str) -> int:
+        """0 where a shallow clone can't tell."""
+        if not run_git(self.root, "merge-base", "HEAD", self.sha(ref), check=False):
+            return 0
+        return int(run_git(self.root, "rev-list", "--count", f"HEAD..{self.sha(ref)}") or 0)
+
     def sha(self, ref: str) -> str:
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         if sha := run_git(self.root, *verify, check=False):

@@ -1,11 +1,45 @@
 """The tags that a registry has for a repository, for `nvcr:latest`."""
 
 import re
-from urllib.parse import urljoin
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin, urlsplit
 
 from ..model.errors import MatrixError
 from ..model.faults import fault, retry_passing_faults
 from ..model.network import Network
+
+if TYPE_CHECKING:
+    import requests
+
+
+def _is_loopback(host: str) -> bool:
+    return bool(re.match(r"(localhost|127\.[\d.]+)(:|$)", host))
+
+
+def _login(host: str) -> tuple[str, str] | None:
+    """What `docker login` stored, in its file or with a helper."""
+    from docker import auth, errors  # slow to import, and rarely needed
+
+    try:
+        found = auth.load_config().resolve_authconfig(host) or {}
+    except errors.DockerException as error:
+        raise MatrixError(f"can't read the login for {host}: {error}") from None
+    stored = {key.lower(): value for key, value in found.items()}
+    return (stored["username"], stored["password"]) if stored.get("password") else None
+
+
+def _sign_in(session: "requests.Session", asked: str, host: str, name: str) -> None:
+    challenge = dict(re.findall(r'(\w+)="([^"]*)"', asked))
+    if asked.lower().startswith("basic"):
+        session.auth = _login(host)
+        return
+    realm = urlsplit(challenge.pop("realm"))
+    login = _login(host) if realm.scheme == "https" or _is_loopback(realm.netloc) else None
+    challenge["scope"] = f"repository:{name}:pull"
+    response = session.get(realm.geturl(), params=challenge, auth=login, timeout=60)
+    response.raise_for_status()
+    token = response.json().get("token") or response.json()["access_token"]
+    session.headers["Authorization"] = f"Bearer {token}"
 
 
 @retry_passing_faults
@@ -13,9 +47,7 @@ def _tags(repository: str, network: Network) -> list[str]:
     import requests  # slow to import, and rarely needed
 
     host, _, name = repository.partition("/")
-    scheme = (
-        "http" if re.match(r"(localhost|127\.[\d.]+)(:|$)", host) else "https"
-    )  # as Docker does
+    scheme = "http" if _is_loopback(host) else "https"  # as Docker does
     url: str | None = f"{scheme}://{host}/v2/{name}/tags/list"
     tags: list[str] = []
     with requests.Session() as session:
@@ -23,22 +55,16 @@ def _tags(repository: str, network: Network) -> list[str]:
         try:
             while url:
                 response = session.get(url, timeout=60)
-                challenge = dict(
-                    re.findall(r'(\w+)="([^"]*)"', response.headers.get("WWW-Authenticate", ""))
-                )
-                if "realm" in challenge and "Authorization" not in session.headers:
-                    challenge["scope"] = f"repository:{name}:pull"
-                    token = session.get(challenge.pop("realm"), params=challenge, timeout=60).json()
-                    session.headers["Authorization"] = (
-                        f"Bearer {token.get('token') or token['access_token']}"
-                    )
-                    continue
+                if asked := response.headers.get("WWW-Authenticate"):
+                    _sign_in(session, asked, host, name)
+                    response = session.get(url, timeout=60)
                 response.raise_for_status()
                 tags += response.json()["tags"] or []
                 following = response.links.get("next", {}).get("url")
                 url = following and urljoin(url, following)
         except (requests.RequestException, KeyError) as error:
-            raise fault(f"can't list the tags of {repository}: {error}") from None
+            fix = f"; run `docker login {host}`" if re.match("40[13] ", str(error)) else ""
+            raise fault(f"can't list the tags of {repository}: {error}{fix}") from None
     return tags
 
 

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,6 +17,8 @@ from .commands import run_logged
 from .leftovers import temporary_folder
 from .local import LocalSandbox
 
+_EXEC = ("--silent", "exec", "--compat", "--no-privs")
+_NO_NETWORK = ("--net", "--network=none")
 # `exec` skips it, and it is what turns on an NVCR image's forward-compatible driver.
 _THROUGH_NVIDIAS_ENTRY_POINT = """
 for entry in /opt/nvidia/nvidia_entrypoint.sh /usr/local/bin/nvidia_entrypoint.sh; do
@@ -28,6 +32,17 @@ def program() -> str:
     if found := shutil.which("apptainer") or shutil.which("singularity"):
         return found
     raise MatrixError("images run under Slurm through Apptainer; install it, or use runtime: venv")
+
+
+@cache
+def can_drop_the_network(image: str) -> bool:
+    """Some sites turn network namespaces off. The real start tells of any other fault."""
+
+    def starts(*options: str) -> bool:
+        command = [program(), *_EXEC, *options, image, "/bin/sh", "-c", ":"]
+        return not subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode
+
+    return starts(*_NO_NETWORK) or not starts()
 
 
 class ApptainerImages:
@@ -77,12 +92,8 @@ class ApptainerImages:
         (root / "scratch").mkdir()
         command = [
             program(),
-            "--silent",
-            "exec",
-            "--compat",
-            "--no-privs",
-            "--net",
-            "--network=none",
+            *_EXEC,
+            *(_NO_NETWORK if can_drop_the_network(environment.name) else ()),
         ]
         command += ["--workdir", str(root / "scratch"), *(["--nv"] if device.gpus else [])]
         for source, target, flags in mounts:
@@ -92,9 +103,9 @@ class ApptainerImages:
                 for k, v in (("src", source), ("dst", target))
             )
             command += ["--mount", f"type=bind,{','.join(fields)}{flags}"]
-        variables = {
-            **{k: v for k, v in os.environ.items() if not k.startswith("APPTAINERENV_")},
-            "APPTAINERENV_CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in device.gpus),
-        }
+        # SingularityCE reads only its own prefix, and would then time on the first GPU.
+        prefixes, gpus = ("APPTAINERENV_", "SINGULARITYENV_"), [gpu.uuid for gpu in device.gpus]
+        variables = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
+        variables |= {f"{prefix}CUDA_VISIBLE_DEVICES": ",".join(gpus) for prefix in prefixes}
         command += [environment.name, "/bin/sh", "-c", _THROUGH_NVIDIAS_ENTRY_POINT, "sh"]
         return LocalSandbox(root, [*command, environment.python], variables)

@@ -39,6 +39,8 @@ def create_in_docker(api: Any, settings: ContainerSettings, gpus: Sequence[Devic
                 Mount(target, source, type="bind", read_only=True)
                 for target, source in settings.data.items()
             ],
+            # SELinux would block our mounts, and relabelling them would change the user's folders.
+            security_opt=["label=disable"],
             log_config=LogConfig(type="none"),
             device_requests=list(gpus) or None,
         ),

@@ -66,26 +66,6 @@ def gpus() -> list[Gpu]:
     return visible(_all_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def _cgroup_limit(name: str) -> list[int]:
-    try:
-        words = Path("/sys/fs/cgroup", name).read_text().split()
-        return [int(word) for word in words]
-    except (OSError, ValueError):  # absent, or "max"
-        return []
-
-
-def cores() -> int:
-    allowed = len(os.sched_getaffinity(0))
-    quota = _cgroup_limit("cpu.max")
-    return max(1, min(allowed, quota[0] // quota[1])) if quota else allowed
-
-
-def memory_bytes() -> int:
-    return min(
-        [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_cgroup_limit("memory.max")]
-    )
-
-
 @contextlib.contextmanager
 def building_turn(progress: Progress) -> Iterator[None]:
     """Wait until no `matrix` command here is timing, and keep them from starting."""

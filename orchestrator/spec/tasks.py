@@ -3,6 +3,8 @@
 import ast
 import fnmatch
 import itertools
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -14,6 +16,8 @@ from ..model.benchmark import (
     Entry,
     FileEntry,
     FunctionTask,
+    PytestEntry,
+    PytestTask,
     Task,
 )
 from ..model.errors import UsageError, suggest
@@ -131,6 +135,50 @@ def file_tasks(entry: FileEntry, source: bytes, place: Place, origin: Origin) ->
             )
             tasks.append(replace(task, params=params, digest=own))
     return tasks
+
+
+def pytest_task(entry: PytestEntry, place: Place, origin: Origin) -> PytestTask:
+    """It stands for the tests until an environment has collected them."""
+    try:
+        args = tuple(shlex.split(entry.args))
+    except ValueError as error:
+        raise origin.error((*place, "args"), f"these are not valid: {error}") from None
+    own = digest([entry.pytest, args, entry.cores, entry.gpus])
+    fields = shared_fields(entry, shlex.join(["pytest", entry.pytest, *args]))
+    return PytestTask(**fields, file=entry.pytest, function="", args=args, digest=own)
+
+
+def is_uncollected(task: Task) -> bool:
+    return isinstance(task, PytestTask) and not task.function
+
+
+def with_tests(tasks: Sequence[Task], found: Mapping[str, Sequence[Sequence[str]]]) -> list[Task]:
+    """`found` has the file and the id of each test, by the name of the task that stood for it."""
+    every: list[Task] = []
+    for task in tasks:
+        if isinstance(task, PytestTask):
+            every += [replace(task, file=file, function=test) for file, test in found[task.name]]
+        else:
+            every.append(task)
+
+    def names(task: Task) -> list[str]:
+        """The shortest first."""
+        if not isinstance(task, PytestTask):
+            return [task.name] * 3
+        path, bracket, parameters = task.function.partition("[")
+        short = path.rpartition("::")[2].removeprefix("test_") + bracket + parameters
+        return [short, task.function, f"{task.file}::{task.function}"]
+
+    choices = {names(task)[-1]: task for task in every}.values()  # two entries may overlap
+    counts = [Counter(own) for own in zip(*map(names, choices), strict=True)]
+    unique = (
+        next(name for name, count in zip(names(task), counts, strict=True) if count[name] == 1)
+        for task in choices
+    )
+    return [
+        replace(task, name=name, reports={name: None}) if isinstance(task, PytestTask) else task
+        for task, name in zip(choices, unique, strict=True)
+    ]
 
 
 def merge(by_entry: Sequence[Sequence[Task]], origin: Origin) -> list[Task]:

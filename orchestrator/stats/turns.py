@@ -14,6 +14,7 @@ _TRIMMED = 0.2  # at each end: a block that was interrupted says nothing of the 
 _FEWEST_PASSES = 10  # to judge the noise by
 _OF_THE_THRESHOLD = 1 / 8  # below this, processes differ by more than their blocks do
 _OF_A_GAP = 1 / 30  # between a cell and the nearest other, which needs no more precision
+_OF_THE_SOUGHT = 0.6
 _LARGE_GAP, _OF_A_LARGE_GAP, _DRIFT_OF_A_GAP = 0.1, 1 / 6, 1 / 2
 
 
@@ -70,17 +71,19 @@ def are_precise(blocks: Sequence[Sequence[float]], threshold: float, by_mean: bo
     return bool((error <= np.maximum(threshold * _OF_THE_THRESHOLD, nearest * _OF_A_GAP)).all())
 
 
-def are_plainly_apart(blocks: Sequence[Sequence[float]], by_the_widest_gap: bool) -> bool:
+def are_plainly_apart(blocks: Sequence[Sequence[float]], sought: float | None) -> bool:
     """Whether each cell's gap to the nearest other is large, steady, and far above the noise.
 
-    A search only asks which end of a known gap a cell is like, so there the widest gap counts.
+    A search only asks which end of a gap a cell is like. There the widest gap counts, or a part of
+    the one that is `sought` (a log ratio), where these cells are alike.
     """
     if len(blocks) < 2 or (passes := min(map(len, blocks))) < _FEWEST_PASSES:
         return False
     table = _table(blocks)[:, :passes]
     level, error = _means(table)
     gaps = np.sort(np.abs(level - level[:, None]), axis=1)
-    gap = np.full(len(level), gaps.max()) if by_the_widest_gap else gaps[:, 1]
+    widest = max(gaps.max(), _OF_THE_SOUGHT * (sought or 0))
+    gap = gaps[:, 1] if sought is None else np.full(len(level), widest)
     early, late = (np.log(half.mean(axis=1)) for half in np.array_split(table, 2, axis=1))
     is_steady = np.ptp(late - early) <= gap.min() * _DRIFT_OF_A_GAP
     return bool(is_steady and (gap >= _LARGE_GAP).all() and (error <= gap * _OF_A_LARGE_GAP).all())

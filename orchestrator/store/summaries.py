@@ -6,12 +6,13 @@ from collections import defaultdict
 from statistics import median
 from typing import Any, TypedDict
 
+from ..model.benchmark import SECONDS_IN
 from ..model.nightly import as_typed, is_reference
 from ..model.run import Result, Run
 from .files import write_whole
 from .runs import FORMAT, RunFolder
 
-_LAYOUT = 2  # raise it with any new key, and old summaries are made again
+_LAYOUT = 3  # raise it with any new key, and old summaries are made again
 
 
 class CellMedians(TypedDict):
@@ -32,6 +33,7 @@ class Summary(TypedDict):
     created: str
     source: str | None
     digests: dict[str, str]
+    units: dict[str, tuple[str, bool]]  # of what is no plain time, and whether more is better
     cells: list[CellMedians]
 
 
@@ -77,6 +79,12 @@ def _summarize(run: Run) -> Summary:
         created=header.created,
         source=header.source,
         digests=digests,
+        units={
+            name: (task.unit, task.higher)
+            for task in header.tasks
+            for name in task.reports
+            if task.higher or task.unit not in SECONDS_IN
+        },
         cells=cells,
     )
 

@@ -48,3 +48,7 @@ def with_gpu_advice(reason: str, printed: str, gpus: int) -> str:
         f'"cuda", and choose the card with --device cuda:{number or "N"}; '
         "or, if it needs several GPUs, raise its `gpus`"
     )
+
+
+class Explained(Exception):
+    """Its message is the whole reason, and needs no name of a class before it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
 import importlib.util
@@ -14,7 +15,7 @@ import sys
 import time
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generator, Mapping
+from typing import Any, Callable, Mapping
 from unittest import SkipTest
 
 from . import (
@@ -24,6 +25,7 @@ from . import (
     outputs,
     overrides,
     profilers,
+    pytest_tests,
     settings,
     steady,
     timing,
@@ -35,10 +37,6 @@ _NEGLIGIBLE = 0.01  # of a step
 _BEYOND_THIS_TORCH = re.compile(
     r"not implemented for|No available kernel|No viable backend|deterministic implementation"
 )
-
-
-# It yields between turns, is sent whether to take another, and returns the result.
-_Measuring = Generator["dict[str, Any]", Any, "dict[str, Any]"]
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -69,13 +67,20 @@ def _set_up(function: Any, offered: Mapping[str, Any]) -> timing.Step:
 class Bench:
     """Runs benchmarks one after another, each from the cell's own settings."""
 
-    def __init__(self, torch: Any, job: Mapping[str, Any], given: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        torch: Any,
+        job: Mapping[str, Any],
+        given: Mapping[str, str],
+        wait_for_a_turn: Callable[[dict[str, Any]], bool],
+    ) -> None:
         """`given` holds the variables that the process started with."""
+        self._wait_for_a_turn = wait_for_a_turn
         self._torch, self._job, self._given = torch, job, given
         self._heap_is_fresh = True
         self._cuda = torch.cuda if torch and job["device"] == "cuda" else None
         self._defaults = self._read_settings()
-        self._files: dict[str, tuple[ModuleType, dict[str, str]]] = {}
+        self._files: dict[str, tuple[object, dict[str, str]]] = {}
         self.import_seconds = 0.0
 
     def _read_settings(self) -> dict[str, str]:
@@ -89,12 +94,14 @@ class Bench:
         if self._torch:
             settings.write(self._torch, wanted)
 
-    def _load(self, task: Mapping[str, Any]) -> tuple[ModuleType, dict[str, str]]:
+    def _load(self, task: Mapping[str, Any]) -> tuple[object, dict[str, str]]:
         """The task's module, and the settings that importing it changed."""
-        file = task["file"]
+        file = " ".join([task["file"], *task.get("args", ())])
         if file not in self._files:
             before, start = self._read_settings(), time.perf_counter()
-            if task["kind"] != "builtin":
+            if task["kind"] == "pytest":
+                module: object = pytest_tests.collect(task)
+            elif task["kind"] != "builtin":
                 module = _import_file(Path(file).resolve())
             elif self._torch:
                 module = importlib.import_module(f"{__package__}.suite.{Path(file).stem}")
@@ -125,7 +132,7 @@ class Bench:
         if task["kind"] == "builtin":
             self._settle_allocator()
         memory.release_free_pages()
-        return getattr(module, task["function"])
+        return module if task["kind"] == "pytest" else getattr(module, task["function"])
 
     def _settle_allocator(self) -> None:
         memory.settle_allocator()
@@ -163,55 +170,57 @@ class Bench:
             return {"status": "failed", "reason": problem}
         return {**result, "variables": fingerprint.telling_changes(changed, self._job)}
 
-    def _inspect(
-        self, function: Any, task: Mapping[str, Any], synchronize: timing.Step
-    ) -> dict[str, Any]:
-        from .inspecting.inspection import Inspection  # no timed process should pay for it
-
-        job = self._job
-        if task["kind"] == "builtin" and not task["function"].startswith("bench_"):
-            return {"status": "ok", "answer": function(job["device"], **task["params"])}
-        inspection = Inspection(job["files"], str(Path.cwd()), job["device"])
-        inspection.meet(self._torch, self._given_settings)
-        step = _set_up(function, {"device": job["device"], **task["params"]})
-        timing.warm_up(step, synchronize)
-        while inspection.goes_on():
-            step()
-        return {"status": "ok", **inspection.result()}
-
-    def _measure(self, task: Mapping[str, Any]) -> _Measuring:
+    def _synchronizer(self, task: Mapping[str, Any]) -> timing.Step:
         def synchronize() -> None:
             for index in range(task["gpus"] if self._cuda else 0):
                 self._torch.cuda.synchronize(index)
 
-        function = self._prepare(task)
-        if self._job["profile"]:
-            return self._inspect(function, task, synchronize)
-        peak = memory.start_peak(self._cuda)
-        step = _set_up(function, {"device": self._job["device"], **task["params"]})
-        synchronize()
+        return synchronize
+
+    def _inspector(self, task: Mapping[str, Any]) -> Callable[[timing.Step], dict[str, Any]]:
+        from .inspecting.inspection import Inspection  # no timed process should pay for it
+
+        inspection = Inspection(self._job["files"], str(Path.cwd()), self._job["device"])
+        inspection.meet(self._torch, self._given_settings)
+
+        def look_into(step: timing.Step) -> dict[str, Any]:
+            timing.warm_up(step, self._synchronizer(task))
+            while inspection.goes_on():
+                step()
+            return {"status": "ok", **inspection.result()}
+
+        return look_into
+
+    def _turns_for(
+        self, task: Mapping[str, Any], step: timing.Step, first_call: float
+    ) -> tuple[timing.Turns, float | None]:
+        synchronize = self._synchronizer(task)
+        if isinstance(step, timing.SetUpEachCall):
+            return timing.CallByCallTurns(step, synchronize), None
+        if task["kind"] == "builtin":  # each of its calls does the same work
+            estimate = timing.warm_up(step, synchronize, first_call, timing.TURN_SECONDS)
+            return timing.Turns(step, synchronize, estimate), None
+        return self._users_turns(step, synchronize, timing.warm_up(step, synchronize, first_call))
+
+    def _time(
+        self, task: Mapping[str, Any], peak: Callable[[], int | None], step: timing.Step
+    ) -> dict[str, Any]:
         start = time.perf_counter()
-        returned = step()
-        synchronize()
-        first_call = time.perf_counter() - start
+        first_call, returned = timing.first_call(step, self._synchronizer(task))
         output = outputs.summarize(returned)
         del returned
-        if is_builtin := task["kind"] == "builtin":  # each of its calls does the same work
-            estimate = timing.warm_up(step, synchronize, first_call, timing.TURN_SECONDS)
-            turns, fresh = timing.Turns(step, synchronize, estimate), None
-        else:
-            estimate = timing.warm_up(step, synchronize, first_call)
-            turns, fresh = self._users_turns(step, synchronize, estimate)
+        turns, fresh = self._turns_for(task, step, first_call)
         timed_seconds, seconds = time.perf_counter() - start, None
         while True:
             with cores.parked(task["home"]):
                 reply = {"status": "waiting", "seconds": seconds, "needs_more": turns.needs_more}
-                if not (yield reply):
+                if not self._wait_for_a_turn(reply):
                     break
             start = time.perf_counter()
             seconds = turns.take()
             timed_seconds += time.perf_counter() - start
-        timed, mean = turns.timing, None if is_builtin else turns.mean
+        timed, mean = turns.timing, None if task["kind"] == "builtin" else turns.mean
+        can_be_split = self._cuda and not isinstance(step, timing.SetUpEachCall)
         result = {
             "mean": mean,
             "fresh_heap": fresh or (mean if self._heap_is_fresh else None),
@@ -222,33 +231,37 @@ class Bench:
             "timed_seconds": timed_seconds,
             "memory": peak(),
             "output": output,
-            **(timing.host_and_device(step, self._cuda, timed) if self._cuda else {}),
+            **(timing.host_and_device(step, self._cuda, timed) if can_be_split else {}),
             "settings": self._read_settings(),
             "profiled": profilers.has_run(),
         }
         return self._checked(result)
 
-    def begin(self, task: Mapping[str, Any]) -> dict[str, Any]:
-        self._task, self._measuring = task, self._measure(task)
-        return self.go_on(None)
+    def _measure(self, task: Mapping[str, Any]) -> dict[str, Any]:
+        function, device = self._prepare(task), self._job["device"]
+        if task["kind"] == "pytest" and not task["function"]:
+            return {"status": "ok", "tests": function}
+        if task["kind"] == "builtin" and not task["function"].startswith("bench_"):
+            return {"status": "ok", "answer": function(device, **task["params"])}
+        if self._job["profile"]:
+            take = self._inspector(task)
+        else:
+            take = functools.partial(self._time, task, memory.start_peak(self._cuda))
+        if task["kind"] == "pytest":
+            return pytest_tests.measure(task, take)
+        return take(_set_up(function, {"device": device, **task["params"]}))
 
-    def _advance(self, more: bool | None) -> dict[str, Any]:
+    def run(self, task: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return self._measuring.send(more)
-        except StopIteration as ended:
-            return dict(ended.value)
+            answer = self._measure(task)
         except SkipTest as skip:
-            return {"status": "skipped", "reason": str(skip)}
+            answer = {"status": "skipped", "reason": str(skip)}
         except RuntimeError as error:
-            if self._task["kind"] == "builtin" and _BEYOND_THIS_TORCH.search(str(error)):
-                return {"status": "skipped", "reason": str(error).splitlines()[0]}
-            raise
-
-    def go_on(self, more: bool | None) -> dict[str, Any]:
-        answer = self._advance(more)
-        if answer["status"] != "waiting":  # other cells need the memory before we run again
-            gc.collect()
-            if self._cuda:
-                self._cuda.empty_cache()
-            memory.release_free_pages()
+            if task["kind"] != "builtin" or not _BEYOND_THIS_TORCH.search(str(error)):
+                raise
+            answer = {"status": "skipped", "reason": str(error).splitlines()[0]}
+        gc.collect()  # other cells need the memory before we run again
+        if self._cuda:
+            self._cuda.empty_cache()
+        memory.release_free_pages()
         return answer

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import os
 import re
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
 from .family import descendants
-from .machine import cgroup_folders, read_text
+from .machine import cgroup_folders, cpu_quota, read_text
 from .nvml import Gpu
 
 _LIMITS = (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes"))
@@ -18,7 +20,8 @@ def _figure(text: str, name: str) -> int:
     return int(match[1]) << (10 if match[2] else 0) if match else 0
 
 
-def _left_in_control_groups() -> Iterator[int]:
+def _memory_limits() -> Iterator[tuple[int, int]]:
+    """Each one, and what is left of it. A job's or a login's is in its own control group."""
     own = re.search(r":memory:/(.*)", read_text("/proc/self/cgroup"))
     old_root = Path("/sys/fs/cgroup/memory")
     old = old_root / (own[1] if own else "")
@@ -33,11 +36,21 @@ def _left_in_control_groups() -> Iterator[int]:
             if limit.isdigit() and used.isdigit():
                 stat = read_text(folder / "memory.stat")
                 cached = _figure(stat, "total_inactive_file") or _figure(stat, "inactive_file")
-                yield int(limit) - int(used) + cached
+                yield int(limit), int(limit) - int(used) + cached
 
 
 def free_on_the_host() -> int:
-    return min([_figure(read_text("/proc/meminfo"), "MemAvailable"), *_left_in_control_groups()])
+    available = _figure(read_text("/proc/meminfo"), "MemAvailable")
+    return min([available, *(left for _, left in _memory_limits())])
+
+
+def memory_of_the_host() -> int:
+    installed = _figure(read_text("/proc/meminfo"), "MemTotal")
+    return min([installed, *(limit for limit, _ in _memory_limits())])
+
+
+def usable_cores() -> int:
+    return max(1, int(min(len(os.sched_getaffinity(0)), cpu_quota() or math.inf)))
 
 
 def free_memory(gpus: Sequence[Gpu], asked_for: int) -> dict[str, int]:

@@ -30,7 +30,7 @@ def cgroup_folders() -> list[Path]:
     return [own, *(above for above in own.parents if root in (above, *above.parents)), root / "cpu"]
 
 
-def _cpu_quota() -> float | None:
+def cpu_quota() -> float | None:
     quotas = []
     for folder in cgroup_folders():
         names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -81,7 +81,7 @@ def facts(compiled: Collection[str]) -> dict[str, Any]:
         "kernel": platform.release(),
         "cpu": _field(read_text("/proc/cpuinfo"), r"^model name\s*: (.+)$"),
         "cpu_count": len(os.sched_getaffinity(0)),
-        "cpu_quota": _cpu_quota(),
+        "cpu_quota": cpu_quota(),
         "packages": dict(sorted(packages.items())),
         "contents": contents,
     }

@@ -29,7 +29,7 @@ from .signals import announce
 from .watch import Watch
 
 # Every kind of benchmark is in one of these. Functions share one process that has imported torch.
-FUNCTION_KINDS = ("builtin", "file")
+FUNCTION_KINDS = ("builtin", "file", "pytest")
 OWN_PROCESS_KINDS = {"command": ScriptRunner}
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
@@ -157,7 +157,8 @@ class Supervisor:
     def finish(self) -> None:
         self._runner.close()
         self._functions.finish(self._order)
-        seen = {"opened": self._opened.result(), "installed": survey()} if self._opened else {}
+        seen: dict[str, object] = {"opened": self._opened.result()} if self._opened else {}
+        seen.update({"installed": survey()} if self._job["survey"] else {})
         self._outcome.write(self._root / "out", **seen)
 
     def serve(self, requests: queue.Queue[bytes]) -> None:

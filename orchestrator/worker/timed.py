@@ -35,15 +35,40 @@ def _start_cuda(torch: Any) -> None:
     torch.cuda.synchronize()
 
 
+class _Channel:
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        self._file = socket.socket(fileno=int(os.environ.pop("MATRIX_CHANNEL"))).makefile("rw")
+
+    def request(self) -> list[Any]:
+        if not (line := self._file.readline()):
+            os._exit(0)
+        return list(json.loads(line))
+
+    def answer(self, answer: dict[str, Any]) -> None:
+        if os.getpid() != self._pid:  # a benchmark forked, and this is the copy
+            os._exit(0)
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.flush()
+        self._file.write(json.dumps(answer) + "\n")
+        self._file.flush()
+
+    def wait_for_a_turn(self, answer: dict[str, Any]) -> bool:
+        """In the middle of a benchmark, the only request is whether to go on."""
+        self.answer(answer)
+        return bool(self.request()[1])
+
+
 class _Server:
-    def __init__(self, job: dict[str, Any]) -> None:
-        self.job = job
+    def __init__(self, job: dict[str, Any], channel: _Channel) -> None:
+        self.job, self._channel = job, channel
 
     def load(self, _: None) -> dict[str, Any]:
         rewrites.hold_a_variable()
         given = dict(os.environ)
         self._torch = _import_torch()
-        self._bench = Bench(self._torch, self.job, given)
+        self._bench = Bench(self._torch, self.job, given, self._channel.wait_for_a_turn)
         self._bench.apply()
         gc.freeze()  # keeps the collection before each benchmark short
         return {}
@@ -56,10 +81,7 @@ class _Server:
         return {"seconds": time.perf_counter() - start}
 
     def begin(self, task: dict[str, Any]) -> dict[str, Any]:
-        return self._bench.begin(task)
-
-    def go_on(self, more: bool) -> dict[str, Any]:
-        return self._bench.go_on(more)
+        return self._bench.run(task)
 
     def fingerprint(self, _: None) -> dict[str, Any]:
         self._bench.apply()
@@ -74,21 +96,15 @@ def _answer(server: _Server, request: str, argument: Any) -> dict[str, Any]:
     except BaseException as error:  # sys.exit in a benchmark is its failure, not ours
         traceback.print_exc()
         summary = (str(error).strip().splitlines() or [""])[0][:300]
-        reason = f"{type(error).__name__}: {summary}".rstrip(": ")
+        named = f"{type(error).__name__}: {summary}".rstrip(": ")
+        reason = summary if isinstance(error, failures.Explained) else named
         advised = failures.with_gpu_advice(reason, traceback.format_exc(), len(server.job["gpus"]))
         return {"status": "failed", "reason": advised}
 
 
 def main(job_path: Path) -> None:
-    channel = socket.socket(fileno=int(os.environ.pop("MATRIX_CHANNEL"))).makefile("rw")
-    server, pid = _Server(json.loads(job_path.read_text())), os.getpid()
+    channel = _Channel()
+    server = _Server(json.loads(job_path.read_text()), channel)
     del sys.argv[1:]  # for benchmark files that parse arguments when imported
-    for line in channel:
-        answer = _answer(server, *json.loads(line))
-        if os.getpid() != pid:  # a benchmark forked, and this is the copy
-            os._exit(0)
-        for stream in (sys.__stdout__, sys.__stderr__):
-            if stream and not stream.closed:
-                stream.flush()
-        channel.write(json.dumps(answer) + "\n")
-        channel.flush()
+    while True:
+        channel.answer(_answer(server, *channel.request()))

@@ -32,6 +32,34 @@ class Timing(NamedTuple):
     calls: int  # in each block
 
 
+class SetUpEachCall:
+    """A step whose set-up and tear-down are not timed. The set-up may give its arguments."""
+
+    def __init__(self, target: Any, args: Any, kwargs: Any, set_up: Any, tear_down: Any) -> None:
+        self._target, self._arguments = target, (args, kwargs)
+        self._set_up, self._tear_down = set_up, tear_down
+
+    def timed(self, synchronize: Step) -> tuple[float, object]:
+        args, kwargs = (self._set_up and self._set_up()) or self._arguments
+        synchronize()
+        start = time.perf_counter()
+        returned = self._target(*args, **kwargs)
+        synchronize()
+        seconds = time.perf_counter() - start
+        if self._tear_down:
+            self._tear_down(*args, **kwargs)
+        return seconds, returned
+
+    def __call__(self) -> object:
+        return self.timed(lambda: None)[1]
+
+
+def first_call(step: Step, synchronize: Step) -> tuple[float, object]:
+    """Its seconds, and what it returned."""
+    own = step if isinstance(step, SetUpEachCall) else SetUpEachCall(step, (), {}, None, None)
+    return own.timed(synchronize)
+
+
 def block(step: Step, synchronize: Step, calls: int) -> float:
     synchronize()
     start = time.perf_counter()
@@ -46,12 +74,12 @@ def _calls_to_fill(length: float, seconds: float) -> int:
 
 
 def warm_up(
-    step: Step, synchronize: Step, first_call: float = 0.0, length: float = BLOCK_SECONDS
+    step: Step, synchronize: Step, first: float = 0.0, length: float = BLOCK_SECONDS
 ) -> float:
     """Returns about how long a call takes by then."""
     start, calls = time.perf_counter(), 1
     previous = block(step, synchronize, calls)
-    if previous > _SLOW_STEP_BUDGET and previous * _STEADY >= first_call > 0:
+    if previous > _SLOW_STEP_BUDGET and previous * _STEADY >= first > 0:
         return previous
     while True:
         calls = min(calls * 10, _calls_to_fill(length, previous))
@@ -124,6 +152,22 @@ class Turns:
     @property
     def mean(self) -> float:
         return steady.long_run_mean(*self.timing, self._fewest)
+
+
+class CallByCallTurns(Turns):
+    """The set-up between two calls may take any time, so a turn ends by the clock."""
+
+    def __init__(self, step: SetUpEachCall, synchronize: Step) -> None:
+        super().__init__(step, synchronize, SLOW_STEP)
+        self._timed = step.timed
+
+    def take(self) -> float:
+        deadline = time.perf_counter() + TURN_SECONDS
+        own: list[float] = []
+        while len(own) < 2 or time.perf_counter() < deadline:
+            own.append(self._timed(self._synchronize)[0])
+        self.timing.samples.append(statistics.fmean(own[1:]))  # the first warms up
+        return self.timing.samples[-1]
 
 
 def split(step: Step, cuda: Any, typical: float) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any, Iterable, Mapping
@@ -11,6 +12,7 @@ from .machine import read_text
 from .mirror.layout import NO_TRACKING
 from .script.launching import python_shims
 
+_OF_THE_DRIVER = re.compile(r"/\.singularity\.d/libs|/usr/local/(nvidia/lib|cuda/compat)")
 _CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
 
 
@@ -47,6 +49,14 @@ def of_cell(job: Mapping[str, Any]) -> dict[str, str]:
     return variables
 
 
+def _keep_the_drivers_folders(variables: dict[str, str]) -> None:
+    """A container finds the driver through LD_LIBRARY_PATH, which an axis may have replaced."""
+    own = list(filter(None, variables.get("LD_LIBRARY_PATH", "").split(":")))
+    given = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    if lost := [folder for folder in given if _OF_THE_DRIVER.match(folder) and folder not in own]:
+        variables["LD_LIBRARY_PATH"] = ":".join([*own, *lost])
+
+
 def _with_defaults(
     variables: Mapping[str, str], job: Mapping[str, Any], defaults: Mapping[str, str]
 ) -> dict[str, str]:
@@ -56,6 +66,7 @@ def _with_defaults(
 
 def for_benchmarks(job: Mapping[str, Any], root: Path) -> dict[str, str]:
     variables = of_cell(job)
+    _keep_the_drivers_folders(variables)
     _load_swapped_libraries_first(variables)
     _prepend(variables, "PATH", [python_shims(root), Path(sys.executable).parent])
     _prepend(variables, "PYTHONPATH", (root / "files" / path for path in job["import_paths"]))

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from orchestrator.store.runs import Results
 
 from ..support.packages import LIBRARY_MATRIX
 from ..support.project import causes
-from ..support.services import need_root, wait_until
+from ..support.services import small_disk, wait_until
 
 WORK = r"benchmarks: [{name: work, command: sh work.sh, metric: 'took (\S+)', unit: ms}]"
 
@@ -48,7 +47,7 @@ def killed_again_and_again(project, tmp_path, command, kills, latest):
 
     def next_command():
         has_run = len(Results(project.folder / "results").oldest_first()) > runs
-        return [*command, *["--resume"] * has_run]
+        return [command[0], *["--resume"] * has_run, *command[1:]]
 
     for kill in range(kills):
         with project.start(*next_command()) as process:
@@ -98,6 +97,31 @@ def test_kill_9_during_nightly(project, tmp_path, library):
     assert measured(project) > kept
 
 
+def sides_of(project):
+    project.write("cost.sh", "echo took $((10 * A)).000 ms")
+    sides = [f"python={project.python},install=preinstalled,env.A={a}" for a in (1, 2)]
+    return [*sides, "--metric", r"took (\S+)", "--rounds", 8, "--format", "json"]
+
+
+def test_kill_9_during_why(project, tmp_path):
+    command = ["why", *sides_of(project), "--", "sh", "cost.sh"]
+    resume, kept = killed_again_and_again(project, tmp_path, command, 5, 0.6)
+    assert [cause["axis"] for cause in json.loads(project.run(*resume).stdout)["causes"]] == [
+        "env.A"
+    ]
+    assert measured(project) > kept > set()
+    assert sorted(path.name for path in project.folder.iterdir()) == ["cost.sh", "results"]
+
+
+def test_kill_9_while_cells_take_turns(project, tmp_path):
+    step = "lambda: time.sleep(0.002 * int(os.environ['A']))"
+    project.write("bench.py", f"import os, time\ndef bench_work():\n return {step}")
+    project.matrix("env.A: [1, 4]")
+    resume, kept = killed_again_and_again(project, tmp_path, ["bench", "--rounds", 5], 5, 0.7)
+    assert causes(project.json(*resume)) == [("work", "slower", {"env.A": "4"})]
+    assert measured(project) > kept > set()
+
+
 def endless(project, runtime, tmp_path):
     """Started, and in the middle of a benchmark."""
     project.write("work.sh", "setsid sleep 600 & sleep 600")
@@ -138,20 +162,16 @@ def test_after_kill_9_timing_stops_and_the_next_command_clears_up(
     assert containers_of(process, runtime, request) == []
 
 
-def test_a_full_disk(project, tmp_path):
-    need_root()
+@pytest.mark.parametrize("command", ["bench", "why"])
+def test_a_full_disk(project, command):
     project.printing("10 * A", "env.A: [1, 2]")
-    results = project.folder / "results"
-    results.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=28k", "tmpfs", results], check=True)
-    try:
-        assert "No space left" in project.run("bench", "--rounds", 8, code=3).stderr
+    options = ["--rounds", 8] if command == "bench" else [*sides_of(project), "--", "sh", "cost.sh"]
+    with small_disk(project.folder / "results", "28k" if command == "bench" else "36k") as resize:
+        assert "No space left" in project.run(command, *options, code=3).stderr
         kept = measured(project)
-        subprocess.run(["mount", "-o", "remount,size=10m", results], check=True)
-        assert project.json("bench", "--resume")["verdict"] == "regression"
+        resize("10m")
+        assert project.json(command, "--resume")["verdict"] == "regression"
         assert measured(project) > kept > set()
-    finally:
-        subprocess.run(["umount", results], check=True)
 
 
 def test_a_torn_line_costs_only_itself_and_a_newer_format_is_left_alone(project):

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from xml.etree import ElementTree
 
@@ -22,12 +24,17 @@ def webhook(monkeypatch):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             status = server.refusals.pop() if server.refusals else 200
+            status = 400 if server.refuses(body) else status
             server.messages += [body] * (status == 200)
+            server.times.append(time.monotonic())
             self.send_response(status)
+            if status == 429:
+                self.send_header("Retry-After", "2")
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.messages, server.refusals = [], []
+        server.messages, server.refusals, server.times = [], [], []
+        server.refuses = lambda body: False
         monkeypatch.setenv("MATRIX_WEBHOOK", f"http://127.0.0.1:{server.server_port}/secret-path")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever).start()
@@ -126,6 +133,50 @@ def test_two_nightlies_never_overlap(project):
     project.run(*NIGHTLY)
 
 
+def test_a_message_that_is_refused_is_kept_and_holds_up_no_later_one(project, webhook):
+    webhook.refuses = lambda body: "did not run" in body["text"].partition("\n")[0][:25]
+    project.write("matrix.yaml", "axes: [")
+    assert "refused a message with 400" in project.run("nightly", code=2).stderr
+    project.printing("10", "")
+    project.run("nightly", "--rounds", 1)
+    assert [message["text"][:6] for message in webhook.messages] == ["Fixed:"]
+    webhook.refuses = lambda body: body.keys() != {"text"}  # as a strict service does
+    project.run("nightly", "--rounds", 1)
+    assert webhook.messages[1]["text"].startswith("The nightly did not run")
+
+
+def test_a_busy_service_gets_the_pause_and_the_format_that_it_asks_for(project, webhook):
+    webhook.refusals += [429]
+    project.write("matrix.yaml", "axes: [")
+    project.run("nightly", "--webhook-format", "discord", code=2)
+    assert "matrix.yaml:1" in webhook.messages[0]["content"]
+    assert webhook.times[1] - webhook.times[0] >= 2
+
+
+def run_as_cron_does(crontab, home):
+    *settings, line = crontab.splitlines()
+    assert max(map(len, crontab.splitlines())) < 1000
+    variables = {"HOME": str(home), "PATH": "/usr/bin:/bin"}
+    variables |= dict(re.findall(r"^(\w+)='(.*)'$", "\n".join(settings), re.MULTILINE))
+    command = line.split(None, 5)[5].replace("\\%", "%")
+    subprocess.run(["sh", "-c", command], cwd=home, env=variables, check=True)
+
+
+@pytest.mark.parametrize("length", [1, 800])
+def test_cron_gets_this_shells_settings_and_no_secret(project, monkeypatch, tmp_path, length):
+    project.printing("${#SLURM_CONF} * A", "")
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", "/usr/bin:/bin" + ":/gone" * 300)
+    monkeypatch.setenv("SLURM_CONF", "x" * length)
+    monkeypatch.setenv("https_proxy", "http://me:s3cret@proxy.invalid")
+    done = project.run("schedule", "cron")
+    assert ("https_proxy" in done.stderr, "s3cret" in done.stdout) == (True, False)
+    project.write("../.config/torch-matrix/nightly.env", "A=7")
+    run_as_cron_does(done.stdout, tmp_path)
+    assert project.stored().processes[0].results["work"].seconds == pytest.approx(0.007 * length)
+
+
 def test_schedules_pass_their_own_checkers(project, tmp_path):
     project.printing("10", "")
     odd = project.folder / 'it\'s 100% "$odd".yaml'
@@ -141,10 +192,9 @@ def test_schedules_pass_their_own_checkers(project, tmp_path):
         [need("actionlint"), project.folder / "out/torch-matrix-nightly.yml"], check=True
     )
 
-    line = project.run("schedule", "cron", "-f", odd, "--at", "3:05").stdout
-    assert line.startswith("5 3 * * * ")
-    command = line.split(None, 5)[5].replace("\\%", "%")  # as cron does
-    subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True)
+    crontab = project.run("schedule", "cron", "-f", odd, "--at", "3:05").stdout
+    assert crontab.splitlines()[-1].startswith("5 3 * * * ")
+    run_as_cron_does(crontab, tmp_path)
     assert project.stored().header.kind == "nightly"
 
 

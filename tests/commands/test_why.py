@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from uv import find_uv_bin
 
 from ..support.packages import Repository
 from ..support.project import causes
+from .test_hostile_text import VALUE
 
 SCRIPT = "import lib, torch\nprint(f'took {torch.COST * lib.COST:.3f} ms')\n"
 TIMED = ("--metric", r"took (\S+)", "--rounds", 3)
@@ -89,6 +91,39 @@ def test_a_private_build_and_a_variable_of_activation_share_the_blame(project, i
     assert shares == {"torch": 0.67, "env.SLOW": 0.33}
     stored = (file.read_bytes() for file in project.folder.glob("results/**/*") if file.is_file())
     assert not any(b"hf_notarealtoken" in text for text in stored)
+
+
+def test_no_route_of_why_stores_a_secret_and_text_stays_text(
+    project, releases, index, venv, tmp_path
+):
+    old, new = venv("old <b>", "torch==2.5.1", "lib==1"), venv("new $(x)", "torch==2.5.1", "lib==1")
+    with (new / "bin/activate").open("a") as file:
+        file.write("\nexport OPENAI_KEY=sk-s3cret-1 DB=postgres://me:s3cret2@db.invalid/x\n")
+        file.write(f"export MODE={shlex.quote(VALUE)}\n")
+    script = (
+        "import os\nprint(dict(os.environ))\nprint('took', 10 + 10 * ('MODE' in os.environ), 'ms')"
+    )
+    project.write("train.py", script)
+    done = project.run("why", "--format", "json", old, new, *TIMED, *RUN, "--api-key", "s3cret-3")
+    assert named(json.loads(done.stdout)) == [("env.MODE", "unset", VALUE, None)]
+    said = done.stdout + done.stderr
+
+    for version in ("2.5.1+cpu", "2.6.0+cpu"):
+        index.add_torch(version)
+    private = "--extra-index-url https://me:s3cret4@127.0.0.1:1/simple"
+    project.write("old.txt", f"{private}\nlib==1")
+    project.write("new.txt", f"{private}\nlib==2")
+    report = "export HF_TOKEN=hf_s3cret5\nPyTorch version: {}\nCUDA used to build PyTorch: None"
+    project.write("old.log", report.format("2.5.1+cpu"))
+    project.write("new.log", report.format("2.6.0+cpu"))
+    for kind in ("txt", "log"):
+        done = project.run("why", f"old.{kind}", f"new.{kind}", *TIMED, *RUN)
+        said += done.stdout + done.stderr
+    written = [*project.folder.glob("results/**/*"), *(tmp_path / "cache").rglob("*")]
+    assert [file for file in written if file.is_file() and b"s3cret" in file.read_bytes()] == []
+    assert "s3cret" not in said
+    assert not any("<img" in page.read_text() for page in project.folder.glob("results/*/*.html"))
+    assert not list(tmp_path.rglob("pwned"))
 
 
 def test_what_cant_be_swapped_is_left_untested_and_nothing_is_blamed(project, releases, venv):

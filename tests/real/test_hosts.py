@@ -151,6 +151,29 @@ def test_a_refused_job_fails_its_cells_with_the_reason(project, slurm):
     assert "partition" in project.json("bench", code=3)["cells"][0]["reason"]
 
 
+def test_a_job_from_within_another_gets_all_its_cpus(project, slurm, monkeypatch):
+    for name, value in {"JOB_ID": "99", "MEM_PER_CPU": "1", "MEM_PER_GPU": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    on_slurm(project, f"python: {project.python}")
+    # This cluster binds no cores, so only the request shows what a real one would give.
+    script = f"{project.folder}/results/*/jobs/*/${{SLURM_JOB_ID}}_submission.sh"
+    project.write("work.sh", f"sed -n 's/^srun.*--cpus-per-task=/took /p' {script}")
+    cell = project.json("bench", "--rounds", 1)["cells"][0]
+    assert cell["benchmarks"]["work"]["seconds"] == pytest.approx(0.002)
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [("time: 1h", "allows jobs of 5 min"), ("options: {time: '60'}", "would never start")],
+)
+def test_a_job_that_could_never_start_fails_with_the_reason(project, slurm, setting, reason):
+    on_slurm(project, f"python: {project.python}")
+    matrix = project.folder / "matrix.yaml"
+    matrix.write_text(matrix.read_text().replace("jobs: 2", f"jobs: 1, {setting}"))
+    assert reason in project.json("bench", code=3)["cells"][0]["reason"]
+    wait_until(lambda: not queue())
+
+
 def test_slurm_where_there_is_none_is_an_error(project, monkeypatch):
     on_slurm(project, f"python: {project.python}")
     monkeypatch.setenv("PATH", str(project.folder))

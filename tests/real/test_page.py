@@ -1,11 +1,15 @@
 """The HTML pages, in headless Chromium."""
 
+import re
+from datetime import date, timedelta
+from urllib.parse import unquote
+
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 from benchmarks.invented import Machine, factorial, invent, planted, stored_nights
-from orchestrator.nightly.history import read_history
+from orchestrator.nightly.pages import write_index
 from orchestrator.report import html
 from orchestrator.report.publishing import report_on
 from orchestrator.store.runs import Results, RunFolder
@@ -30,7 +34,9 @@ def show(browser, tmp_path):
         file.write_text(text, encoding="utf-8")
         page = browser.new_page(offline=True, **options)
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda r: r.url == file.as_uri() or problems.append(r.url))
+        page.on(
+            "request", lambda r: r.url.partition("#")[0] == file.as_uri() or problems.append(r.url)
+        )
         page.goto(file.as_uri())
         return page
 
@@ -96,7 +102,10 @@ def test_a_failure_is_the_badge(show):
 
 
 def test_a_bisect_shows_its_path_and_a_failure_its_log(show):
-    assert "bad" in show(page_of("bisect")).inner_text(".search")
+    page = show(page_of("bisect"))
+    assert page.inner_text(".first-bad").startswith("c5097a4ebd ◀ first bad")
+    sides = [text.partition(",")[0] for text in page.locator(".path .figure").all_inner_texts()]
+    assert sides == sorted(sides, reverse=True) and set(sides) == {"good", "bad"}
     assert "CalledProcessError" in show(page_of("bench-h100-full")).inner_text("#failures pre")
 
 
@@ -108,9 +117,124 @@ def test_text_stays_text(show):
     assert page.locator("img").count() == 0
 
 
-def test_history_marks_steps_and_filters(show, tmp_path):
-    stored_nights(tmp_path / "results", 12, 2, 2, lambda night: (1 + (night > 5), {}))
-    page = show(read_history(Results(tmp_path / "results"), 0.03).render("html", None))
-    assert page.locator("line.step.slower").count() == 4
-    page.fill("#filter", "b1")
-    assert page.locator("article:visible").count() == 2
+def test_the_view_is_in_the_address_and_survives_back(show):
+    page = show(page_of("bench-h100"))
+    page.select_option("#dotted", "linear")
+    page.select_option("#columns", "set.tf32")
+    address, shown = page.url, page.inner_text("main")
+    page.goto("about:blank")
+    page.go_back()
+    assert (page.input_value("#dotted"), page.inner_text("main")) == ("linear", shown)
+    page.goto("about:blank")
+    page.goto(address)
+    assert page.inner_text("main") == shown
+
+
+def test_the_page_opens_with_the_rows_and_columns_that_were_asked_for(show):
+    folder = RunFolder(DATA / "format-1/bench-h100")
+    page = show(html.render(report_on(folder.read(), folder, ["cudnn"], ["set.tf32"])))
+    assert page.locator("#heat tr").first.inner_text().split() == ["set.tf32=off", "set.tf32=on"]
+    assert page.locator("#heat tr", has_text="lstm").count() == 2
+
+
+def test_an_axis_can_be_held_still_and_cells_filtered(show):
+    page = show(invented(factorial([5, 5, 4, 2]), ({"a": "3", "d": "1"}, 1.5)))
+    page.locator("#held select").last.select_option("0")
+    assert (page.locator("#heat td.slower").count(), page.locator("#dots .line").count()) == (
+        0,
+        100,
+    )
+    page.fill("#filter", "C=2 a=3")
+    assert page.locator("#dots .line").count() == 5
+    assert "5 of 200 cells" in page.inner_text("#narrowed")
+
+
+def test_a_process_shows_its_value_by_keyboard_and_by_tap_and_an_outlier_is_marked(show):
+    timings = table(
+        {"torch": ["2.6", "2.7"]}, lambda c, n, _: 30 if (c["torch"], n) == ("2.6", 2) else 10
+    )
+    page = show(html.render(imported(timings)), has_touch=True)
+    line = page.locator("#dots .line").first
+    line.locator(".track").focus()
+    for _ in range(7):
+        page.keyboard.press("ArrowRight")
+    assert line.locator(".figure").inner_text().endswith("ms, left out")
+    assert page.locator(".outlier.chosen").count() == page.locator(".outlier").count() == 1
+    line.locator(".track").tap(position={"x": 3, "y": 5})
+    assert float(line.locator(".figure").inner_text().split()[0]) == pytest.approx(10, rel=0.02)
+
+
+def test_a_confounded_run_shows_its_ratio_and_what_differed(show):
+    costs = {("2.6", "12.4"): 10, ("2.7", "12.6"): 20}
+    axes = {"torch": ["2.6", "2.7"], "cuda": ["12.4", "12.6"]}
+    page = show(html.render(imported(table(axes, lambda c, *_: costs.get(tuple(c.values()))))))
+    assert "▲ 2.0" in page.inner_text("#heat td.slower")
+    assert "cuda\t12.4\t12.6" in page.inner_text("#fingerprints")
+
+
+def test_a_list_that_was_cut_says_so(show):
+    timings = table({"torch": ["2.6", "2.7"]}, lambda *_: 10, 1, [f"b{n}" for n in range(230)])
+    assert "leaves out 30 more" in show(html.render(imported(timings))).inner_text("#effects")
+
+
+def test_on_a_phone_the_changed_column_is_in_view(show):
+    timings = table({"torch": list("abcdefgh")}, lambda c, *_: 10 + 10 * (c["torch"] == "g"))
+    page = show(html.render(imported(timings)), viewport={"width": 360, "height": 700})
+    box = page.locator("#heat td.slower").bounding_box()
+    assert 80 < box["x"] < 360 - box["width"]
+
+
+@pytest.fixture
+def nights(project):
+    """One speed doubles in January, and another halves on 22 March."""
+    lines = ["date,benchmark,tokens/s"]
+    for night in range(90):
+        day = date(2026, 1, 1) + timedelta(night)
+        speeds = {"Early": 100 + 100 * (night > 10), "flat": 7, "rate": 5000 / (1 + (night >= 80))}
+        lines += [f"{day},{name},{speed}" for name, speed in speeds.items()]
+    project.write("nights.csv", "\n".join(lines))
+    project.run("import", "nights.csv")
+    return project.folder / "results"
+
+
+def test_history_leads_to_the_night_of_a_step_and_back(project, nights, browser, tmp_path):
+    (saved := tmp_path / "elsewhere.html").write_text(
+        project.run("history", "--format", "html").stdout
+    )
+    page = browser.new_page(offline=True)
+    page.goto(saved.as_uri())
+    assert page.locator("h3").all_inner_texts() == ["rate", "Early", "flat"]
+    assert page.locator(".scale").first.inner_text().splitlines() == [
+        "5,000 tokens/s",
+        "2,500 tokens/s",
+    ]
+    assert page.locator(".dates").first.inner_text().split()[::2] == ["2026-01-01", "2026-03-31"]
+    page.fill("#filter", "faster EARLY")
+    assert page.locator("article:visible").count() == 1
+    page.fill("#filter", "")
+    page.click("text=2026-03-22: 2.00x slower")
+    assert "2.00x slower 5,000 tokens/s → 2,500 tokens/s" in page.inner_text("#history")
+    page.click("#history >> text=History")
+    page.locator("svg").first.click(position={"x": 1, "y": 20})
+    assert page.inner_text("nav b") == "2026-01-01"
+
+
+def test_every_link_of_the_results_leads_to_a_page(nights):
+    seen, queue = set(), [nights / "index.html"]
+    for file in (file for file in queue if file not in seen):
+        seen.add(file)
+        links = re.findall(r'<a href="([^"]+)"', file.read_text("utf-8"))
+        assert file == queue[0] or "../index.html" in links
+        queue += [(file.parent / unquote(link)).resolve() for link in links]
+    assert len(seen) == 91
+
+
+def test_a_page_of_an_earlier_release_keeps_its_words_and_gains_the_link(tmp_path):
+    stored_nights(tmp_path, 8, 2, 2, lambda night: (1 + (night > 3), {}))
+    page = tmp_path / "20260105-020000-0000/report.html"
+    page.write_text("<main>\nStill open from an earlier night")
+    for _ in range(2):
+        write_index(Results(tmp_path), 0.03)
+    assert page.read_text().count("../index.html") == 1
+    assert page.read_text().count("x slower") == 4
+    assert page.read_text().endswith("</aside>\nStill open from an earlier night")

@@ -10,7 +10,9 @@ import pytest
 
 from orchestrator.resolve.git import Repositories
 
+from ..commands.test_hostile_text import VALUE
 from ..support.packages import TORCH_COST, torch_files
+from ..support.services import small_disk, wait_until
 from ..support.torch_tree import SCIKIT_BUILD, cost_file, make_torch_tree
 
 
@@ -120,6 +122,39 @@ def test_a_failure_that_another_commit_left_behind_is_built_anew(project, own_in
     done = project.run("build", "--jobs", 1)
     assert done.stdout.startswith("2 of 2 environments ready.")
     assert "starts anew" in log_of(done.stderr).read_text()
+
+
+def test_a_kept_tree_outlasts_a_kill_a_full_disk_and_a_hostile_flag(project, own_index, tmp_path):
+    tree, waits = make_torch_tree(tmp_path), tmp_path / "waits"
+    pause = f"sh -c 'while [ -e {waits} ]; do touch {waits}.now; sleep 0.1; done'".replace("'", '"')
+    cmake = (tree.folder / "CMakeLists.txt").read_text()
+    cmake += f"add_custom_command(TARGET torch_cpu PRE_LINK COMMAND {pause} VERBATIM)\n"
+    commits = [tree.commit("Change", {"CMakeLists.txt": cmake, **cost_file(n)}) for n in (1, 2, 3)]
+
+    def use(commit):
+        axes = f"  install: source\n  torch: {commit}\n  build.NOTE: {json.dumps(VALUE)}"
+        source_matrix(project, axes)
+
+    def cost():
+        (cell,) = project.json("run", "--rounds", 1)["cells"]
+        return round(cell["benchmarks"]["work"]["seconds"] * 1000)
+
+    with small_disk(tmp_path / "cache/trees", "1g"):
+        use(commits[0])
+        assert cost() == 1
+        use(commits[1])
+        waits.touch()
+        with project.start("build") as process:
+            wait_until(waits.with_suffix(".now").exists, 120)
+            process.kill()
+        waits.unlink()
+        assert cost() == 2
+        use(commits[2])
+        subprocess.run(["sh", "-c", f"cat /dev/zero >{tmp_path}/cache/trees/filler"])
+        assert "No space left" in project.run("build", code=3).stderr
+        (tmp_path / "cache/trees/filler").unlink()
+        assert cost() == 3
+    assert not list(tmp_path.rglob("pwned"))
 
 
 def test_a_wheel_against_its_source_names_install_and_isolate_finds_the_setting(

@@ -146,7 +146,7 @@ def sshd(folder):
 
 @contextlib.contextmanager
 def slurm(folder):
-    """One node, with the partition `main`. Yields the path for SLURM_CONF."""
+    """One node, whose partition `main` allows 5 minutes. Yields the path for SLURM_CONF."""
     need_root()
     need("slurmctld", "slurmd", "sbatch")
     node, conf = socket.gethostname().partition(".")[0], folder / "slurm.conf"
@@ -174,7 +174,7 @@ def slurm(folder):
         SelectTypeParameters=CR_CPU
         KillWait=5
         NodeName={node} NodeAddr=127.0.0.1 CPUs=4 State=UNKNOWN
-        PartitionName=main Nodes={node} Default=YES State=UP
+        PartitionName=main Nodes={node} Default=YES State=UP MaxTime=5
         """.replace("        ", "")
     )
 
@@ -191,3 +191,15 @@ def slurm(folder):
         Daemon([need("slurmd"), "-D", "-f", conf], folder / "node.log", says(b"idle", "sinfo")),
     ):
         yield conf
+
+
+@contextlib.contextmanager
+def small_disk(folder, size):
+    """Yields the function that resizes it."""
+    need_root()
+    folder.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder], check=True)
+    try:
+        yield lambda to: subprocess.run(["mount", "-o", f"remount,size={to}", folder], check=True)
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)

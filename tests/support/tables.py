@@ -5,7 +5,8 @@ import random
 from datetime import datetime, timezone
 from pathlib import Path
 
-from orchestrator.importing.timings import runs_from_table
+from orchestrator.importing.columns import Choices
+from orchestrator.importing.timings import Source, runs_from
 from orchestrator.model.run import Options
 from orchestrator.report.assemble import make_report
 
@@ -21,6 +22,11 @@ def table(axes, ms, rounds=8, benchmarks=("step",), noise=0.005):
     return "\n".join(lines)
 
 
+def runs_of(*tables, labels=(), **choices):
+    data = [each.encode() if isinstance(each, str) else each for each in tables]
+    sources = [Source(f"t{n or ''}.csv", own, *labels[n : n + 1]) for n, own in enumerate(data)]
+    return runs_from(sources, Options(), datetime.now(timezone.utc), Choices(**choices))
+
+
 def imported(text, **pivot):
-    (run,) = runs_from_table(text.encode(), "timings.csv", Options(), datetime.now(timezone.utc))
-    return make_report(run, Path(), **pivot)
+    return make_report(*runs_of(text), Path(), **pivot)

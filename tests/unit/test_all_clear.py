@@ -68,7 +68,7 @@ def test_slow_processes_that_all_fall_in_one_cell_are_kept(rounds):
         return 30 if cell["torch"] == "2.7.0" and number % 4 == 1 else 10
 
     report = imported(table(TORCH, ms, rounds))
-    assert (report.analysis.verdict != "none", report.analysis.set_aside) == (True, 0)
+    assert (report.analysis.verdict != "none", report.analysis.set_aside) == (True, set())
     assert any("step with torch=2.7.0: far more processes were slow" in n for n in report.notes)
 
 

@@ -67,7 +67,9 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (page.parent / target).exists(), target
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}" in (page.parent / target).read_text().lower()
+                assert f"# {anchor.replace('-', ' ')}" in (
+                    page.parent / target
+                ).read_text().lower().replace("-", " ")
 
 
 def test_the_files_that_the_architecture_names_exist():

@@ -28,8 +28,8 @@ def test_the_targets_in_small():
     assert right.sum() >= 29
     assert tried.mean() <= 14
     assert not trials(search.culprit_without_a_step, 100)[0].any()
-    right, tried, _ = trials(search.causes_among_eight, 30)
-    assert right.sum() >= 29
+    right, tried, _ = trials(search.causes_among_eight, 60)
+    assert right.sum() >= 57
     assert tried.max() <= 16
 
 

@@ -215,9 +215,10 @@ def test_a_command_starts_early_only_where_python_comes_first(command, may):
 def test_a_script_ends_early_only_where_its_gap_is_large_and_steady():
     noise = np.random.default_rng(0).lognormal(0, 0.02, (2, 20))
     slower, warming = np.full(20, 1.3), np.linspace(1.8, 1.0, 20)
-    assert are_plainly_apart([noise[0], noise[1] * slower], by_the_widest_gap=False)
-    assert not are_plainly_apart([noise[0], noise[1] * warming], by_the_widest_gap=False)
-    assert not are_plainly_apart([noise[0], noise[1] * 1.05], by_the_widest_gap=False)
+    assert are_plainly_apart([noise[0], noise[1] * slower], sought=None)
+    assert not are_plainly_apart([noise[0], noise[1] * warming], sought=None)
+    assert not are_plainly_apart([noise[0], noise[1] * 1.05], sought=None)
+    assert [are_plainly_apart(noise, sought) for sought in (0.0, 0.4)] == [False, True]
 
 
 @pytest.mark.parametrize(("drifting", "is_doubted"), [(1, False), (3, True)])

@@ -19,7 +19,7 @@ from ...measure.jobs import commit_of, cores_of
 from ...model.answer import BisectStep, Explanation
 from ...model.axes import family
 from ...model.axis_kinds import WORKING_TREE
-from ...model.benchmark import SECONDS_IN, BuiltinTask, CommandTask, FunctionTask, Task
+from ...model.benchmark import SECONDS_IN, BuiltinTask, CommandTask, FunctionTask, PytestTask, Task
 from ...model.errors import UsageError
 from ...model.findings import Finding
 from ...model.fingerprint import ranked
@@ -100,6 +100,8 @@ def _sides(
 
 def _task(subject: Subject, plan: Plan) -> Task:
     then = next(task for task in subject.run.header.tasks if subject.benchmark in task.reports)
+    if isinstance(then, PytestTask) and any(t.digest == then.digest for t in plan.benchmarks.tasks):
+        return then
     now = next((task for task in plan.benchmarks.tasks if task.name == then.name), None)
     if now is None or now.digest != then.digest:
         raise UsageError(
@@ -191,6 +193,11 @@ def _whole_benchmark(
             files |= _timer_files(task, subject)
             timer = f'"$here"/../benchmark/{_TIMER}'
             command = f"python {timer} time_script {timer}/task.json"
+    elif isinstance(task, PytestTask):
+        raise UsageError(
+            f"the slowdown of {task.name} could not be shrunk to a call, and a repro holds no "
+            "pytest test; share the test itself"
+        )
     elif isinstance(task, FunctionTask) and finding.metric in _SCRIPT_SHOWS:
         files[f"{folder}/{_SCRIPT}"] = script = _script(task, subject, sides)
         text = script if is_builtin else plan.project.path(task.file).read_text(errors="replace")
@@ -248,7 +255,8 @@ def write_repro(
         raise UsageError(
             f"{target} exists and was left as it is; name another folder with --output"
         )
-    plan = make_plan(replace(selection, device=options.device, runtime=options.runtime), machine)
+    as_run = {name: getattr(options, name) for name in ("device", "runtime", "against")}
+    plan = make_plan(replace(selection, **as_run), machine)
     task, on_gpu = _task(subject, plan), options.device != "cpu"
     evidence = gather(subject, selection, progress, explanation, since)
     sides, own = _sides(subject, evidence, plan, machine, task), set[str]()

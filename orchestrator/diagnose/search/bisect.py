@@ -28,6 +28,7 @@ class BisectOutcome:
     undone: list[tuple[BisectStep, BisectStep]] = field(default_factory=list)
     opposite: list[BisectStep] = field(default_factory=list)
     path: list[Probe] = field(default_factory=list)
+    order: list[str] = field(default_factory=list)  # of the ends and the probes, along the route
     unresolved: list[Unresolved] = field(default_factory=list)
     out_of_time: bool = False
 
@@ -182,6 +183,8 @@ class _Search:
             ):
                 self._leave(stretch.low, stretch.high, quantity, "budget")
         self._reconcile()
+        tried = {*outcome.route_ends, *(probe.candidate for probe in outcome.path)}
+        outcome.order = [candidate for candidate in route if candidate in tried]
         return outcome
 
 
@@ -229,6 +232,9 @@ def bisect(
         outcome.undone += fine.undone
         outcome.opposite += fine.opposite
         outcome.path += fine.path
+        if pair[1] in outcome.order:
+            end = outcome.order.index(pair[1])
+            outcome.order[end:end] = fine.order[1:-1]
         outcome.unresolved += fine.unresolved
         outcome.out_of_time |= fine.out_of_time
     return outcome

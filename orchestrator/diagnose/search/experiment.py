@@ -26,6 +26,8 @@ Measure = Callable[
 ]
 
 ROUNDS_A_LOOK = 2  # one more round seldom decides what the last did not
+_MINOR = 2.5  # times a margin. A smaller difference is waited for only so many rounds
+_ROUNDS_FOR_THE_MINOR = 8
 _FAINT = 0.2  # a difference that doesn't show even at this level isn't worth waiting for
 
 
@@ -125,6 +127,14 @@ class Experiment(Generic[Point]):
         seems_real = difference.shows(1 - CONFIDENCE, float(strict.threshold))
         return bool(wide.decide(difference) == Decision.SAME) and not seems_real
 
+    def _is_worth_more(self, quantity: Quantity, old: Point, new: Point, within: float) -> bool:
+        """Beside a change that is known, where `within` is a negligible part of that."""
+        difference = self.between(quantity, old, new)
+        most, minor = abs(difference.size) + difference.margin(1 - CONFIDENCE), _MINOR * within
+        if self.rounds >= _ROUNDS_FOR_THE_MINOR:
+            return difference.shows(_FAINT, minor if most < 2 * minor else within)
+        return bool(most > minor) or difference.shows(_FAINT, max(within, self.threshold))
+
     def gap(self, quantity: Quantity, old: Point, new: Point) -> Gap:
         """The two costs and their ratio, sure or not."""
         contrast, budget = self.between(quantity, old, new), self._budget_for(quantity, old, new)
@@ -149,6 +159,9 @@ class Experiment(Generic[Point]):
             tests = [(g, *pair) for g in within for pair in pairs if self.has(g, *pair)]
             unchanged = [test for test in tests if not self.changed(*test)]
             unsettled = [test for test in unchanged if not self._is_within(*test, within[test[0]])]
+            unsettled = [
+                t for t in unsettled if not within[t[0]] or self._is_worth_more(*t, within[t[0]])
+            ]
             # Once there is something to follow, mere noise is not worth waiting out.
             if self.rounds >= FIRST_GIVING_UP and len(unchanged) < len(tests):
                 unsettled = [t for t in unsettled if self.between(*t).shows(_FAINT, self.threshold)]

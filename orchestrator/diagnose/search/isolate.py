@@ -209,7 +209,15 @@ class _Search:
 
     def _account_for(self, waiting: list[Quantity]) -> None:
         quantity, found = waiting[0], self._enough(waiting[0])
-        while own := (breakdowns := self._break_down(found, waiting)).get(quantity):
+        breakdowns = self._break_down(found, waiting)
+        # Those axes may only have seemed enough, and change nothing until another joins them.
+        if (
+            quantity not in breakdowns
+            and len(more := self._next_axes(found, self._bad, quantity)) == 1
+        ):
+            found = self._workable(found | more, quantity)
+            breakdowns = self._break_down(found, waiting)
+        while own := breakdowns.get(quantity):
             # Where two axes are needed together, a third might stand in for either.
             together = [effect.axes for effect in own.effects if len(effect.axes) > 1]
             undone = [frozenset([axis]) for axis in sorted(GOOD.union(*together))]
@@ -217,6 +225,7 @@ class _Search:
             if not missed:
                 break
             found = self._workable(found | missed, quantity)
+            breakdowns = self._break_down(found, waiting)
         self.outcome.breakdowns.update(breakdowns)
 
     def run(self, quantities: Sequence[Quantity], review: Callable[[Ends], Ends]) -> IsolateOutcome:

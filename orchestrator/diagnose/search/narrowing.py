@@ -86,8 +86,8 @@ class Narrower(Generic[Point]):
             if min(steps[-1]) < -slack or high - low > abs(gap.size) + slack:
                 return None
             before, after = np.mean(steps, axis=0).tolist()
-            if len(steps) == 1:
-                is_plain = before + after > _PLAIN_GAP * noise
+            if len(steps) == 1:  # a probe that is like neither end may be an outlier
+                is_plain = before + after > _PLAIN_GAP * noise and min(before, after) < slack
             else:  # by Wald's test between the two ends
                 evidence = 2 * abs(before - after) * (before + after) / noise**2
                 is_plain = len({b > a for b, a in steps}) == 1 and evidence > _PLAIN_EVIDENCE

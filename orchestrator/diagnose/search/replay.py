@@ -4,8 +4,11 @@ A search is deterministic, so resuming it is running it again: it asks the same 
 first answers come from disk.
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import median
 
 from ...analysis.observed import Observed
 from ...model.answer import Quantity
@@ -34,3 +37,13 @@ def stored_rounds(run: Run, probe: str) -> list[Costs]:
     # Hosts work side by side, so their first rounds make one, and so on.
     together = zip(*by_host.values(), strict=False)
     return [{k: v for round_id in same for k, v in costs[round_id].items()} for same in together]
+
+
+def widest_gaps(rounds: Sequence[Mapping[tuple[str, Quantity], float]]) -> dict[str, float]:
+    """By benchmark: the log ratio of the slowest cell to the fastest, in the median round."""
+    gaps = defaultdict(list)
+    for costs in rounds:
+        for quantity in {quantity for _, quantity in costs if quantity.metric == "time"}:
+            own = [cost for (_, each), cost in costs.items() if each == quantity]
+            gaps[quantity.benchmark].append(math.log(max(own) / min(own)))
+    return {benchmark: median(own) for benchmark, own in gaps.items()}

@@ -17,7 +17,7 @@ from ...plan.requirements import usual_file
 from ...spec.document import read_document
 from ...spec.parse import parse_matrix
 from ...spec.secrets import masked_command
-from ...worker.secrets import is_secret
+from ...worker.secrets import is_secret, may_be_secret
 from .records import Seen
 from .sides import read_sides
 
@@ -25,6 +25,7 @@ MATRIX = "matrix.yaml"
 
 _HEADING = "# Worked out by `matrix why`. Any other command takes it with -f.\n"
 _OF_THE_CELLS = ("axes", "setups", "exclude", "include")
+_SHORTEST_KEY = 8
 _WHOLE = "none"  # as --steps
 
 
@@ -48,7 +49,9 @@ class Draft:
         self.symptom = question.symptom or (matrix.check[0] if matrix else "time")
 
     def _masked(self, axis: str, value: str) -> str:
-        is_hidden = is_secret(axis.partition(".")[2], value) or redact(value) != value
+        name = axis.partition(".")[2]
+        is_suspect = may_be_secret(name) and len(value) >= _SHORTEST_KEY  # nobody chose to store it
+        is_hidden = is_secret(name, value) or is_suspect or redact(value) != value
         if kind_of(axis).named == "variable" and is_hidden:
             return self._masks.setdefault(value, f"***{len(self._masks) + 1}")
         return value

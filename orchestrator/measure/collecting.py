@@ -1,0 +1,68 @@
+"""Finds the tests that a `pytest` entry stands for. Only a cell's own pytest can tell."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..build.builder import BuildOptions
+from ..build.cells import build_cells, find_built_cells
+from ..hosts.machine import Machine
+from ..model.benchmark import Task
+from ..model.cell import Cell
+from ..model.errors import MatrixError
+from ..model.hosts import LOCAL
+from ..model.progress import Progress, Silent
+from ..model.run import Header, Options
+from ..plan.planning import Plan
+from ..runtimes.worker import Worker
+from ..spec import tasks
+from . import launching
+
+_MOST_CELLS = 3  # that are tried, since the tests may not import in some
+
+
+def _collected_in(
+    cell: Cell, asked: Sequence[Task], plan: Plan, options: Options, machine: Machine
+) -> dict[str, list[list[str]]]:
+    if not cell.environment:
+        raise MatrixError(f"the tests can't be collected without an environment: {cell.reason}")
+    if plan.matrix.host(cell.host).slurm:  # a login node has the environment, but no GPU
+        cell, options = (
+            replace(cell, axes={**cell.axes, "host": LOCAL}),
+            replace(options, device="cpu"),
+        )
+    header = Header("", "bench", "", options, plan.axes, (cell,), tuple(asked))
+    devices, launcher = launching.for_one_cell(header, plan, machine)
+    with contextlib.closing(Worker(launcher.open(cell, devices[0]))) as worker:
+        worker.start(launcher.job(cell, devices[0]), launcher.archive(cell))
+        worker.run([task.name for task in asked])
+        whole = worker.outcome().result
+    results = {task.name: whole["results"].get(task.name, whole) for task in asked}
+    for name, result in (item for item in results.items() if "tests" not in item[1]):
+        raise MatrixError(f"{name} could not be collected: {result['reason']}")
+    return {name: result["tests"] for name, result in results.items()}
+
+
+def with_tests_collected(
+    plan: Plan, options: Options, machine: Machine, progress: Progress, may_build: bool
+) -> Plan:
+    if not (asked := list(filter(tasks.is_uncollected, plan.benchmarks.tasks))):
+        return plan
+    progress.say("collecting the tests")
+    planned = [cell for cell in plan.cells if cell.status == "planned"]
+    errors = []
+    for cell in {each.id: each for each in (*planned[:1], *planned[::-1])[:_MOST_CELLS]}.values():
+        alone = replace(plan, cells=[cell])
+        try:
+            (built,) = (
+                build_cells(alone, machine, BuildOptions(), progress)
+                if may_build
+                else find_built_cells(alone, machine, Silent())
+            )
+            found = _collected_in(built, asked, plan, options, machine)
+        except MatrixError as error:
+            errors.append(error)
+            continue
+        chosen = tasks.select(tasks.with_tests(plan.benchmarks.tasks, found), options.benchmark)
+        return replace(plan, benchmarks=replace(plan.benchmarks, tasks=chosen))
+    raise errors[0] if errors else MatrixError("every cell is skipped, so no test was collected")
