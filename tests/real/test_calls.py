@@ -1,6 +1,7 @@
 """`explain` and `repro` under a real torch, on the CPU."""
 
 import importlib.util
+import itertools
 import os
 import shutil
 import subprocess
@@ -10,9 +11,11 @@ import pytest
 from pydantic import TypeAdapter
 
 from benchmarks.shrinking import with_the_plant
-from orchestrator.diagnose.calls.profile import RecordedCall
+from orchestrator.diagnose.calls.profile import RecordedCall, profile_from
 from orchestrator.diagnose.calls.programs import call_text, program_for
+from orchestrator.diagnose.calls.shares import other_leads
 from orchestrator.worker import settings
+from orchestrator.worker.inspecting.inspection import Inspection
 from orchestrator.worker.inspecting.recorder import Recorder
 from orchestrator.worker.inspecting.stack import Places
 
@@ -141,3 +144,31 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
         "bench.py:6",
     )
     assert call["share"] > 0.6
+
+
+def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neither():
+    import torch
+
+    def looked_into(function, sizes):
+        torch._dynamo.reset()
+        torch._dynamo.utils.counters.clear()
+        compiled = torch.compile(function, backend="eager", dynamic=False)
+        inspection = Inspection(os.curdir, os.curdir, "cpu")
+        inspection.meet(torch, settings.read(torch))
+        compiled(torch.ones(1))
+        for size in itertools.takewhile(lambda _: inspection.goes_on(), sizes):
+            compiled(torch.ones(size))
+        return profile_from(inspection.result())
+
+    def breaks(x):
+        for _ in range(2):
+            torch._dynamo.graph_break()
+            x = x.sin()
+        return x
+
+    good = looked_into(lambda x: x.sin(), [1] * 4)
+    broken, leaving = other_leads(good, looked_into(breaks, [1] * 4))
+    assert "graph break" in broken and "against 0" in broken and "inspecting" not in broken
+    assert leaving == "The good cell compiles the step, and the slow cell doesn't."
+    again, _ = other_leads(good, looked_into(lambda x: x.cos(), [2, 3, 4]))
+    assert again.startswith("The slow cell keeps compiling.")

@@ -73,12 +73,16 @@ def _sampled(name: str, where: str | None, good: float, slow: float, lost: float
 
 
 def _python_leads(good: Profile, slow: Profile, lost: float) -> Iterator[Call]:
-    before = defaultdict[tuple[bool, str, str], float](float)
-    for each in good.functions:  # by name, since lines move between releases
-        before[each.is_loading, each.file, each.name] += each.seconds
+    def key(each: SampledFunction) -> tuple[object, ...]:
+        """Lines and folders move between releases."""
+        return each.is_loading, each.file.partition("/")[0], each.file.rpartition("/")[2], each.name
+
+    before = defaultdict[object, float](float)
+    for each in good.functions:
+        before[key(each)] += each.seconds
 
     def earlier(each: SampledFunction) -> float:
-        return before[each.is_loading, each.file, each.name]
+        return before[key(each)]
 
     if loading := [each for each in slow.functions if each.is_loading]:
         most = max(loading, key=lambda each: each.seconds - earlier(each))
@@ -143,8 +147,8 @@ def other_leads(good: Profile, slow: Profile) -> Iterator[str]:
     yield from _new_waits(good, slow)
     if slow.recompiled > 2 * good.recompiled:
         yield (
-            f"The slow cell keeps compiling: {slow.recompiled:.2g} new graphs a step against "
-            f"{good.recompiled:.2g}. TORCH_LOGS=recompiles tells why."
+            f"The slow cell keeps compiling. Its new graphs a step are {slow.recompiled:.2g}, "
+            f"against {good.recompiled:.2g}. TORCH_LOGS=recompiles tells why."
         )
     before, after = (sum(side.graph_breaks.values()) for side in (good, slow))
     if after > before:

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from typing import Any, Generator, Iterator, Mapping
 
-from ..script.torch_state import compiler_counters, graphs_compiled
+from ..script.torch_state import compiler_counters, graphs_compiled, has_traced
 from .kernels import Recording
 from .packages import packages
 from .recorder import Recorder
@@ -49,7 +49,7 @@ class Inspection:
     def _start_recording(self) -> None:
         overrides = getattr(self._torch, "overrides", None)
         # Since torch 1.13. The compiler would take it for a reason to compile again.
-        if hasattr(getattr(overrides, "TorchFunctionMode", None), "__enter__") and not self._graphs:
+        if hasattr(getattr(overrides, "TorchFunctionMode", None), "__enter__") and not has_traced():
             self._recorder = self._recorder or Recorder(
                 self._torch, self._places, self._device, self._given
             )
@@ -135,7 +135,9 @@ class Inspection:
             self._end_profiling()
         self._phases.close()
         recompiled = 0 if self._is_whole else graphs_compiled() - self._graphs
-        breaks = compiler_counters().get("graph_break", {})
+        # A break within a loop makes it give up on the function, and is counted apart.
+        counters = compiler_counters()
+        breaks = {**counters.get("unimplemented", {}), **counters.get("graph_break", {})}
         if self._recorder and self._recorder.steps:
             self._found["torch_calls"] = self._recorder.result()
         return {

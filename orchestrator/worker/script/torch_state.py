@@ -22,3 +22,8 @@ def compiler_counters() -> Any:
 
 def graphs_compiled() -> int:
     return int(compiler_counters().get("stats", {}).get("unique_graphs", 0))
+
+
+def has_traced() -> bool:
+    """Also where a graph break made the compiler give up, so that it has no graph to show."""
+    return bool(graphs_compiled() or compiler_counters().get("frames"))
