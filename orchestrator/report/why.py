@@ -129,6 +129,8 @@ def _way_back(cause: Cause) -> str | None:
         return f"pip install {_name(cause)}=={good}"
     if family(cause.axis) == "pip" and good == "none":
         return f"pip uninstall {_name(cause)}"
+    if family(cause.axis) == "build":
+        return f"compile torch with {cause.axis.removeprefix('build.')}={good}"
     return line_for(cause.axis, good, None) if family(cause.axis) in ("env", "set") else None
 
 

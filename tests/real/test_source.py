@@ -183,6 +183,26 @@ def test_a_wheel_against_its_source_names_install_and_isolate_finds_the_setting(
     assert backwards.startswith("build.CMAKE_BUILD_TYPE Debug -> Release makes work 10.0x faster")
 
 
+def test_why_names_the_setting_of_a_users_own_build_when_it_may_compile(
+    project, own_index, tmp_path
+):
+    make_torch_tree(tmp_path)
+    source_matrix(
+        project, "  install: source\n  torch: main\n  build.CMAKE_BUILD_TYPE: [Release, Debug]"
+    )
+    sides = [cell["environment"] for cell in project.json("run", "--rounds", 1)["cells"]]
+    project.write("matrix.yaml", f"axes: {{}}\nsources: {{torch: ../pytorch}}\n{TORCH_COST}")
+
+    said = project.run("why", *sides, "--rounds", 3)
+    assert "switched together with build.CMAKE_BUILD_TYPE Release -> Debug" in said.stdout
+    assert ("--compile" in said.stdout, "checking out" in said.stderr) == (True, False)
+
+    report = project.json("why", *sides, "--rounds", 3, "--compile")
+    assert [(c["axis"], c["good"], c["bad"], c["share"]) for c in report["causes"]] == [
+        ("build.CMAKE_BUILD_TYPE", "Release", "Debug", pytest.approx(1))
+    ]
+
+
 @pytest.mark.parametrize("submodule", ["checked out", "deinitialized"])
 def test_a_clone_builds_from_its_own_submodules(submodule, tmp_path):
     tree = make_torch_tree(tmp_path)

@@ -19,7 +19,7 @@ _GPU_PACKAGES = re.compile(r"triton|nvidia-(cublas|nccl)(-cu\d+)?")
 _VERSIONS_WITH_NO_AXIS = ("build.compiler", "build.mkl", "build.magma", "cuda", "cudnn")
 
 
-def _flags(seen: Fingerprint, on_gpu: bool) -> Iterator[tuple[str, str]]:
+def build_flags(seen: Fingerprint, on_gpu: bool) -> Iterator[tuple[str, str]]:
     """The build variables that give a torch like this one."""
     build = seen.get("build", {})
     if "BUILD_TYPE" in build:
@@ -42,8 +42,8 @@ def like_the_wheel(
 ) -> dict[str, str]:
     """By axis. `typed` is the source build's cell, whose own flags the wheel never had."""
     values = {a: UNSET for a in typed if a.startswith("build.") and not _PLUMBING.fullmatch(a)}
-    own = dict(_flags(source, on_gpu))
-    for name, value in _flags(wheel, on_gpu):
+    own = dict(build_flags(source, on_gpu))
+    for name, value in build_flags(wheel, on_gpu):
         if own.get(name, value) != value:
             values[f"build.{name}"] = value
         elif name in own:

@@ -1,9 +1,17 @@
 """An account of the change, by axis -> causes as the user knows them. Pure."""
 
+import math
 from dataclasses import replace
 
 from ...model.answer import Account, Cause, Why
-from .records import Differences
+from ..search.reconcile import NEGLIGIBLE
+from .records import Builds, Differences
+
+
+def _along(axis: str, found: Differences) -> tuple[str, ...]:
+    builds = found.builds if axis == "torch" else None
+    of_the_build = (*(s.text for s in builds.settings), *builds.others) if builds else ()
+    return (*of_the_build, *found.by_axis[axis].along)
 
 
 def with_causes(why: Why, account: Account, found: Differences) -> Why:
@@ -12,7 +20,7 @@ def with_causes(why: Why, account: Account, found: Differences) -> Why:
     for key, share in account.shares.items():
         first, *others = (found.by_axis[axis] for axis in (*key.split(" + "), *account.needed))
         if first.axis != found.rest:
-            along = (*first.along, *(other.text for other in others))
+            along = (*_along(first.axis, found), *(other.text for other in others))
             causes.append(Cause(first.axis, first.good, first.bad, share, together_with=along))
         elif first.axis == "base":
             causes.append(Cause("base", first.good, first.bad, share, together_with=found.untested))
@@ -32,4 +40,25 @@ def with_causes(why: Why, account: Account, found: Differences) -> Why:
         cleared=tuple(cleared),
         untested=() if is_rest_cleared or is_rest_named else found.untested,
         untested_share=left,
+    )
+
+
+def with_build_settings(why: Why, whole: Account, by_settings: Account, builds: Builds) -> Why:
+    """They take their part of torch's share. torch keeps the rest, unless that is negligible."""
+    torch = next(cause for cause in why.causes if cause.axis == "torch")
+    part = min(math.log(by_settings.ratio) / math.log(whole.ratio), torch.share)
+    settings, named = {each.axis: each for each in builds.settings}, []
+    for key, share in by_settings.shares.items():
+        first, *others = (settings[axis] for axis in key.split(" + "))
+        along = tuple(other.text for other in others)
+        named.append(Cause(first.axis, first.good, first.bad, share * part, together_with=along))
+    if (left := torch.share - sum(cause.share for cause in named)) >= NEGLIGIBLE:
+        tested = {each.text for each in builds.settings}
+        along = tuple(text for text in torch.together_with if text not in tested)
+        named.append(replace(torch, share=left, together_with=along))
+    causes = [*named, *(cause for cause in why.causes if cause is not torch)]
+    return replace(
+        why,
+        causes=tuple(sorted(causes, key=lambda cause: -cause.share)),
+        cleared=(*why.cleared, *(settings[axis].text for axis in by_settings.cleared)),
     )

@@ -12,12 +12,14 @@ from ...model.text import listed
 from ...report.wording import contrasted
 from ...spec.dependencies import BUILT_FOR_ONE_TORCH
 from ...spec.values import axis_problem, parse_torch, value_problem
+from ..search.wheel_settings import build_flags
 from .packages import Packages
-from .records import Difference, Differences, Seen
+from .records import Builds, Difference, Differences, Seen
 
 _SETTING_BY_VARIABLE = {"tf32": "TF32", "cudnn_tf32": "TF32", "threads": "_NUM_THREADS"}
 _NAMES_A_FOLDER_OF_THE_IMAGE = re.compile(r"LD_\w+|\w+_(PATH|DIR)")
 _NO_CELL_SWAPS = ("python", "system", "gpu", "driver", "cpu")
+_OF_A_BUILD = ("build.compiler", "build.mkl", "build.magma", "build.arch_list", "build.CXX_FLAGS")
 _LIBRARY = re.compile(r"lib(gomp|iomp|omp|mkl|openblas|blis|jemalloc|tcmalloc|cublas|nccl)")
 _STANDS_FOR_THE_REST = ("base", "requirements", "python", "install", "runtime")
 _MAY_CHOOSE_THE_CUDNN = ("torch", "cudnn", "env.LD_LIBRARY_PATH", "env.LD_PRELOAD")
@@ -97,6 +99,25 @@ def _facts_left(good: Seen, bad: Seen) -> Iterator[str]:
             yield f"{listed(names, most=3)} on the {side} side only"
 
 
+def _builds(good: Seen, bad: Seen, own: Sequence[bool], on_gpu: bool) -> Builds:
+    """`own` says which side's torch the user compiled."""
+    old, new = (dict(build_flags(side.fingerprint, on_gpu)) for side in (good, bad))
+    pairs = {f"build.{name}": (value, new.get(name, value)) for name, value in old.items()}
+    before, after = (flattened(side.fingerprint) for side in (good, bad))
+    facts = {fact: (before.get(fact), after.get(fact)) for fact in _OF_A_BUILD}
+    commits = [side.fingerprint.get("commit") or "" for side in (good, bad)]
+    return Builds(
+        commit=commits[own[1]] if re.fullmatch(r"[0-9a-f]{7,40}", commits[own[1]]) else None,
+        have_one_commit=commits[0] == commits[1] != "",
+        settings=tuple(Difference.of(a, pair) for a, pair in pairs.items() if pair[0] != pair[1]),
+        others=tuple(
+            f"{fact} {' -> '.join(contrasted(pair, 40))}"
+            for fact, pair in facts.items()
+            if pair[0] != pair[1] and could_matter(fact, on_gpu)
+        ),
+    )
+
+
 def is_a_usual_suspect(axis: str) -> bool:
     return bool(_KNOWN_FOR_SPEED.search(axis)) if family(axis) == "env" else family(axis) in _FIRST
 
@@ -136,6 +157,7 @@ def differences_between(good: Seen, bad: Seen, on_gpu: bool) -> Differences:
             base["install"] = "overlay"
     old, new = (side.fingerprint.get("python", "") for side in (good, bad))
     published = {name: each for name, each in good.packages.items() if not each.is_unpublished}
+    compiled = packages.is_private("torch")
     return Differences(
         bases,
         _in_order(used),
@@ -144,4 +166,5 @@ def differences_between(good: Seen, bad: Seen, on_gpu: bool) -> Differences:
         untested=(*packages.untested(), *_facts_left(good, bad)),
         pythons=None if packages.have_one_python else (old, new),
         needed={name: each.version for name, each in published.items() if name in good.required},
+        builds=_builds(good, bad, compiled, on_gpu) if any(compiled) else None,
     )

@@ -31,7 +31,7 @@ def _has_values_between(axis: str, ends: Sequence[str], may_compile: bool) -> bo
     return family(axis) in ("pip", "cudnn", "cuda", "python") and are_versions
 
 
-def _held_at(axis: str, account: Account, found: Differences, may_compile: bool) -> dict[str, str]:
+def held_at(axis: str, account: Account, found: Differences, may_compile: bool) -> dict[str, str]:
     """The other axes. A resolver finds what each release needs of the packages that follow it."""
     typed = found.typed({*" + ".join(account.shares).split(" + "), *account.needed})
     if axis == "base":  # each image has its own packages
@@ -62,10 +62,11 @@ def steps_of(
 ) -> list[BisectStep]:
     """Its steps, the largest first. `ends` is how the two sides compared."""
     good, bad = map(str, found.by_axis[axis].values[axis] if axis in found.by_axis else ("", ""))
-    if not _has_values_between(axis, (good, bad), may_compile):
+    is_one_source = axis == "torch" and found.builds and found.builds.have_one_commit
+    if is_one_source or not _has_values_between(axis, (good, bad), may_compile):
         return []
     question = BisectQuestion(axis, good, bad, compile=may_compile)
-    at, quantity = _held_at(axis, account, found, may_compile), account.quantity
+    at, quantity = held_at(axis, account, found, may_compile), account.quantity
     only = {"benchmark": (glob.escape(account.benchmark),), "check": (account.metric,)}
     aside = session.aside(f"bisect-{axis}", [at | {axis: good}, at | {axis: bad}], question, **only)
     aside.quantities = [quantity]

@@ -46,6 +46,14 @@ class Packages:
         has_two_versions = len({each and each.version for each in self._pair(name)}) > 1
         return has_two_versions or (self._is_another_build(name) and not _CUDNN.fullmatch(name))
 
+    def is_private(self, name: str) -> list[bool]:
+        """For each side: no index has it. Of two builds with one version, either may be so."""
+        return [
+            bool(each and (each.is_unpublished or _BUILT_BY_ITS_OWNER.search(each.version)))
+            or self._is_another_build(name)
+            for each in self._pair(name)
+        ]
+
     def _can_get(self, name: str) -> bool:
         """By borrowing it, or from an index."""
         own = [each for each in self._pair(name) if each]
@@ -53,9 +61,8 @@ class Packages:
             return False
         if all(side.lender for side in self._sides) and (self.have_one_python or name != "torch"):
             return True
-        is_private = any(e.is_unpublished or _BUILT_BY_ITS_OWNER.search(e.version) for e in own)
         is_nvidias = name == "torch" and any(is_nvcr(s.axes.get("base")) for s in self._sides)
-        return not (is_private or is_nvidias or self._is_another_build(name))
+        return not (is_nvidias or any(self.is_private(name)))
 
     def _own_names(self, group: Group) -> list[str]:
         """A torch brings its own libraries, whether it is borrowed or fetched."""

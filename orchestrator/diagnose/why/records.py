@@ -60,6 +60,16 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Builds:
+    """The two torches, where the user compiled one or both."""
+
+    commit: str | None  # of the one that they compiled, or of the bad one
+    have_one_commit: bool
+    settings: tuple[Difference, ...]  # which a compile can switch
+    others: tuple[str, ...]  # such as the compiler, in words
+
+
+@dataclass(frozen=True)
 class Differences:
     bases: tuple[dict[str, str], dict[str, str]]  # what each side's cells start from
     used: tuple[Difference, ...] = ()
@@ -68,6 +78,7 @@ class Differences:
     untested: tuple[str, ...] = ()  # what is known to be left, in words
     pythons: tuple[str, str] | None = None  # where their minor versions differ
     needed: dict[str, str] = field(default_factory=dict)  # packages, to run it on another torch
+    builds: Builds | None = None
 
     @property
     def axes(self) -> list[str]:

@@ -13,6 +13,7 @@ from ...model.metrics import WITHOUT_A_SIZE
 from ...model.question import ExplainQuestion, IsolateQuestion
 from ...plan.planning import Selection
 from ...report import why as wording
+from ...report.wording import sentence
 from ..answers import finding_of
 from ..explain import Explainer
 from ..isolate import Isolator, Route
@@ -20,7 +21,8 @@ from ..repro.folder import write_repro
 from ..search.experiment import Ends, OutOfTime
 from ..session import SearchSession
 from ..subject import Subject
-from .causes import with_causes
+from .build_settings import account_by_settings
+from .causes import with_build_settings, with_causes
 from .differences import is_a_usual_suspect
 from .first_bad import steps_of
 from .records import Differences
@@ -86,6 +88,25 @@ class Search:
         self._found = finer
         return replace(answer, isolation=further.isolation, findings=()), second
 
+    def _look_into_the_build(self, account: Account) -> None:
+        builds, is_torch = self._found.builds, "torch" in [c.axis for c in self._why.causes]
+        if not (is_torch and builds and builds.settings):
+            return
+        if not self._may_compile:
+            self._notes.append(
+                "The build settings were not tested one by one. --compile does that, and compiles "
+                "torch for each combination that it tries."
+            )
+            return
+        try:
+            by_settings = account_by_settings(self._session, self._found, account)
+        except MatrixError as error:
+            self._notes.append(sentence(f"No build setting was confirmed as the cause: {error}"))
+            self._is_complete &= not self._session.is_out_of_time
+            return
+        self._why = with_build_settings(self._why, account, by_settings, builds)
+        self._say(wording.cause_lines(self._why))
+
     def _bisect(self, account: Account, ends: Ends) -> Since:
         """Returns the largest cause's step."""
         causes, steps = [], list[Since]()
@@ -130,11 +151,11 @@ class Search:
         self._notes += made.warnings
 
     def _look_closer(
-        self, account: Account, ends: Sequence[dict[str, str]], since: Since
+        self, account: Account, blamed: Sequence[str], ends: Sequence[dict[str, str]], since: Since
     ) -> Explanation | None:
         session = self._session
         good, bad = map(session.cells.cell, ends)
-        axes = [c.axis for c in self._why.causes if good.axes.get(c.axis) != bad.axes.get(c.axis)]
+        axes = [axis for axis in blamed if good.axes.get(axis) != bad.axes.get(axis)]
         finding = finding_of(
             account, good, bad, axes or [str(self._found.rest)], not axes, Observed(session.run)
         )
@@ -158,9 +179,11 @@ class Search:
             detail = next((f.detail for f in answer.findings if f.detail), None)
             self._why = replace(with_causes(self._why, account, self._found), detail=detail)
             self._say(wording.cause_lines(self._why))
+            blamed = [cause.axis for cause in self._why.causes]
+            self._look_into_the_build(account)
             since = self._bisect(account, isolator.outcome.ends)
             if account.metric not in WITHOUT_A_SIZE:
-                explanation = self._look_closer(account, ends, since)
+                explanation = self._look_closer(account, blamed, ends, since)
                 self._is_complete &= bool(self._why.repro) or not self._session.is_out_of_time
         # A share that is left for the rest is no finding against the axis that stands for it.
         unnamed = {self._found.rest} - {cause.axis for cause in self._why.causes}
