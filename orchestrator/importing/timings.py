@@ -111,6 +111,38 @@ def _labels_of(sources: Sequence[Source], sheets: Sequence[Sheet]) -> list[dict[
     return given if are_told_apart or not sources[1:] else [{"file": s.file} for s in sources]
 
 
+def _with_one_heading_a_column(sheets: Sequence[Sheet]) -> list[Sheet]:
+    """Such as "Size" in one file and "size" in the next. The first spelling wins."""
+    firsts: dict[str, str] = {}
+
+    def respell(sheet: Sheet) -> Sheet:
+        own = sheet.columns.labels
+        names = {c: c if is_a_known_axis(c) else firsts.get(c.lower(), c) for c in own}
+        if len(set(names.values())) < len(own):
+            return sheet
+        firsts.update({name.lower(): name for name in names.values()})
+        records = [
+            replace(r, labels={names[c]: value for c, value in r.labels.items()})
+            for r in sheet.records
+        ]
+        labels = {names[column]: place for column, place in own.items()}
+        return Sheet(sheet.table, replace(sheet.columns, labels=labels), records)
+
+    return list(map(respell, sheets))
+
+
+def _check_every_file_has(columns: Sequence[str], sheets: Sequence[Sheet]) -> None:
+    """Or the column, such as one of remarks, would be blamed for all that parts the files."""
+    for column in columns:
+        filled = [s for s in sheets if any(r.labels.get(column) for r in s.records)]
+        lacking = [sheet for sheet in sheets if column not in sheet.columns.labels]
+        if filled and lacking:
+            raise UsageError(
+                f'{filled[0].table.file} has a column "{column}", and {lacking[0].table.file} '
+                "has none. Add it there, or name the axes with --axis, or pass --axis none"
+            )
+
+
 def _joined(sources: Sequence[Source], sheets: Sequence[Sheet], choices: Choices) -> Labels:
     given, records = _labels_of(sources, sheets), list[Record]()
     earlier = Counter[object]()  # files with the same cells hold other processes of them
@@ -126,7 +158,9 @@ def _joined(sources: Sequence[Source], sheets: Sequence[Sheet], choices: Choices
     columns = list(dict.fromkeys(c for sheet in sheets for c in sheet.columns.labels))
     found = Labels(respelled(records, [*sure, *columns]), list(dict.fromkeys([*sure, *columns])))
     if choices.axes is None:
-        found.sort_out([*sure, *filter(is_a_known_axis, columns)], sources[0].file)
+        sure += filter(is_a_known_axis, columns)
+        found.sort_out(sure, sources[0].file)
+        _check_every_file_has([axis for axis in found.axes if axis not in sure], sheets)
     else:
         sure += chosen_axes(choices.axes, found.axes, sheets[0].table)
         found.keep_only(sure)
@@ -149,7 +183,7 @@ def runs_from(
 ) -> list[Run]:
     """Oldest first. An axis's baseline is the first value in all of the tables."""
     sheets = [read_sheet(source.data, source.file, choices) for source in sources]
-    unit, found = _unit_of(sheets), _joined(sources, sheets, choices)
+    unit, found = _unit_of(sheets), _joined(sources, _with_one_heading_a_column(sheets), choices)
     typed = [tuple(record.labels[axis] for axis in found.axes) for record in found.records]
     cells, by_day = (
         _with_blanks_read(typed),

@@ -141,6 +141,20 @@ def test_the_only_column_that_varies_is_not_guessed_at():
     assert len(runs(table, axes=["none"])[0].processes) == 300
 
 
+def test_a_heading_is_one_column_in_any_letter_case():
+    old, new = "Size,benchmark,ms\n8,b,1\n16,b,2", "SIZE,benchmark,ms\n8,b,2\n16,b,4"
+    (run,) = runs(old, new, labels=TORCHES)
+    assert run.header.axes == {"torch": ("2.6", "2.7"), "Size": ("8", "16")}
+
+
+def test_a_column_that_one_file_lacks_is_no_axis_unasked():
+    old = rows("benchmark,ms", lambda n: ("b", 1 + n / 1000), 6)
+    new = rows("benchmark,ms,Remarks", lambda n: ("b", 2 + n / 1000, "" if n else "rerun"), 6)
+    with pytest.raises(UsageError, match=r't1.csv has a column "Remarks", and t.csv has none'):
+        runs(old, new, labels=TORCHES)
+    assert slower_with(*runs(old, new, labels=TORCHES, axes=["none"])) == [({"torch": "2.7"}, 2)]
+
+
 def test_counts_merge_and_versions_never_do():
     (run,) = runs(
         "cudnn,lib,lib_version,batch,benchmark,ms\n9.10,1.0,2,64.0,b,1\n9.1,2.0,2.0,64,b,1",
