@@ -30,6 +30,7 @@ _LONG = {
     "test_kill_9_while_cells_take_turns",
     "test_settings_reach_functions_and_scripts_and_a_profiler_is_noticed",
     "test_why_finds_a_package_between_images_and_a_tag_between_nvcrs",
+    "test_why_names_the_setting_of_a_users_own_build_when_it_may_compile",
 }
 
 

@@ -1,6 +1,7 @@
 """A program that was written against a release keeps working."""
 
 from ..support.interface import offered
+from ..support.packages import Repository
 from ..support.project import DATA
 
 
@@ -20,3 +21,13 @@ def test_a_matrix_with_every_released_key_and_axis_plans(project):
     assert [cell["status"] for cell in plan["cells"]] == ["planned"] * 7
     assert plan["benchmarks"] == ["matmul", "step[batch=1]", "step[batch=2]", "train"]
     assert len(plan["cells"][0]["axes"]) == 20
+
+
+def test_a_matrix_with_what_the_second_release_added_plans(project):
+    project.folder.rmdir()
+    files = {"src/train.py": "", "test_speed.py": "def test_conv(benchmark): ..."}
+    files["matrix.yaml"] = (DATA / "interface/0.2.0.yaml").read_text()
+    Repository(project.folder).commit("Start", {**files, "requirements.txt": "torch==2.7.0"})
+    plan = project.json("plan")
+    assert [cell["status"] for cell in plan["cells"]] == ["planned"] * 2
+    assert plan["benchmarks"] == ["pytest test_speed.py -k conv", "stepped", "printed"]

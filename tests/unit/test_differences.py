@@ -3,9 +3,11 @@
 import pytest
 
 from orchestrator.diagnose.search import printed
+from orchestrator.diagnose.why.causes import with_build_settings, with_causes
 from orchestrator.diagnose.why.differences import differences_between
 from orchestrator.diagnose.why.groups import Package
 from orchestrator.diagnose.why.records import Seen
+from orchestrator.model.answer import Account, Why
 
 
 def venv(name, packages, imported=(), **others):
@@ -43,6 +45,34 @@ def test_packages_that_need_each_other_move_together_and_unused_ones_wait():
     assert found.allows({"pip.hub"})
     assert not found.allows({"pip.transformers"})
     assert found.typed({"torch"})["python"] == "/a/bin/python"
+
+
+@pytest.mark.parametrize(
+    ("ratio", "shares"),
+    [
+        (2, {"build.USE_MKLDNN": 0.5, "torch": 0.5}),
+        (4, {"build.USE_MKLDNN": 1}),
+        (9, {"build.USE_MKLDNN": 1}),
+    ],
+)
+def test_a_build_setting_takes_only_its_own_part_of_the_gap(ratio, shares):
+    good, bad = (
+        venv("a", {"torch": ["2.7.0"]}, ["torch"]),
+        venv("b", {"torch": ["2.7.0a0+git1234567"]}),
+    )
+    good.fingerprint["build"] = {"USE_MKLDNN": "ON", "USE_NNPACK": "ON", "compiler": "GCC 11.2"}
+    bad.fingerprint["build"] = {"USE_MKLDNN": "OFF", "USE_NNPACK": "0", "compiler": "GCC 9.4"}
+    found = differences_between(good, bad, on_gpu=False)
+    whole = Account("b", "time", 4, (4, 4), {"torch": 1})
+    own = Account(
+        "b", "time", ratio, (1, 9), {"build.USE_MKLDNN": 1}, cleared=("build.USE_NNPACK",)
+    )
+    why = with_causes(Why("a", "b", "time"), whole, found)
+    why = with_build_settings(why, whole, own, found.builds)
+    assert {cause.axis: cause.share for cause in why.causes} == pytest.approx(shares)
+    assert why.cleared == ("build.USE_NNPACK 1 -> 0",)
+    compiler = ("build.compiler GCC 11.2 -> GCC 9.4",)
+    assert all(cause.together_with == compiler for cause in why.causes if cause.axis == "torch")
 
 
 @pytest.mark.parametrize(
