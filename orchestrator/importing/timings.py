@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timezone
+from pathlib import PurePath
 
 from ..model.axis_kinds import UNSET
 from ..model.benchmark import Task
@@ -108,7 +109,11 @@ def _labels_of(sources: Sequence[Source], sheets: Sequence[Sheet]) -> list[dict[
         sheet.columns.date is not None or any(map(is_a_known_axis, sheet.columns.labels))
         for sheet in sheets
     )
-    return given if are_told_apart or not sources[1:] else [{"file": s.file} for s in sources]
+    if are_told_apart or not sources[1:]:
+        return given
+    paths = [source.file for source in sources]
+    names = [PurePath(path).name for path in paths]
+    return [{"file": label} for label in (names if len({*names}) == len({*paths}) else paths)]
 
 
 def _with_one_heading_a_column(sheets: Sequence[Sheet]) -> list[Sheet]:

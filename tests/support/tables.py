@@ -22,9 +22,10 @@ def table(axes, ms, rounds=8, benchmarks=("step",), noise=0.005):
     return "\n".join(lines)
 
 
-def runs_of(*tables, labels=(), **choices):
+def runs_of(*tables, labels=(), paths=(), **choices):
     data = [each.encode() if isinstance(each, str) else each for each in tables]
-    sources = [Source(f"t{n or ''}.csv", own, *labels[n : n + 1]) for n, own in enumerate(data)]
+    paths = paths or [f"t{n or ''}.csv" for n in range(len(data))]
+    sources = [Source(paths[n], own, *labels[n : n + 1]) for n, own in enumerate(data)]
     return runs_from(sources, Options(), datetime.now(timezone.utc), Choices(**choices))
 
 

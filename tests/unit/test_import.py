@@ -201,6 +201,18 @@ def test_each_file_of_pytest_benchmark_is_one_process():
     assert (run.header.axes, analyse(run).verdict) == ({"file": ("t.csv", "t1.csv")}, "unclear")
 
 
+@pytest.mark.parametrize(
+    ("paths", "labels"),
+    [
+        (("/data/timings/old.csv", "new.csv"), ("old.csv", "new.csv")),
+        (("old/times.csv", "new/times.csv"), ("old/times.csv", "new/times.csv")),
+    ],
+)
+def test_files_go_by_their_names_unless_only_their_folders_differ(paths, labels):
+    (run,) = runs("benchmark,ms\nconv,1", "benchmark,ms\nconv,2", paths=paths)
+    assert run.header.axes == {"file": labels}
+
+
 def test_two_published_tables_give_a_ranked_screenful():
     def old(n):
         return (

@@ -91,6 +91,16 @@ def test_csv_has_a_row_for_each_cell_and_benchmark():
         ("nightly", "makes work 2.00x slower"),
         ("import", "makes work 2.00x slower"),
         ("merge", "together with env.A"),
+        ("why", "The last good release is 2.6.0"),
+        ("why/bisect-torch", "2.7.0 makes train"),
+        ("why/explain", "At 3 calls a step"),
+        ("why-failure", "ValueError: no such mode"),
+        ("bisect-output", "makes the output of train change"),
+        ("groups", "in 7 of 7 matched pairs"),
+        ("pytest", "3.84x slower with env.SLOW"),
+        ("pull-request", "makes work 2.00x slower"),
+        ("several-tables", "wide failed with torch=2.4.0"),
+        ("night-with-anchor", "It built up over several nights"),
     ],
 )
 def test_format_1_opens_whole(name, words):
@@ -105,6 +115,13 @@ def test_a_nightly_standing_of_format_1_opens():
     state = NightlyStateFile(STORE, STORE / "matrix.yaml").read()
     assert [alert.ratio for alert in state.alerts] == [pytest.approx(2)]
     assert state.accepted != state.latest
+
+
+def test_a_nightly_state_with_an_anchor_opens():
+    state = NightlyStateFile(STORE, STORE / "anchored.yaml").read()
+    (cell,) = state.accepted
+    assert list(state.references(cell)) == ["accepted", "anchor"]
+    assert state.measured == {cell: ("startup", "work")}
 
 
 def test_runs_are_found_by_the_start_of_their_name():
