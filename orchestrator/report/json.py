@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..analysis.cells import CellSummary, Measured
-from ..model.answer import Explanation
+from ..model.answer import Cure, Explanation
 from ..model.findings import Analysis, Comparison, Finding
 from ..model.metrics import WITHOUT_A_SIZE
 from ..model.text import redact
@@ -28,6 +28,8 @@ _OBSERVED = (
     "driver",
     "settings",
 )
+# Stored for `repro` and the sentences. Once printed, a key could never be changed.
+_INTERNAL = {"conditions", "imported", "is_held", "is_whole", "opened", "unpublished"}
 
 
 def document(content: dict[str, Any]) -> str:
@@ -130,9 +132,13 @@ def _without_stand_ins(value: Any) -> Any:
     return {key: None if key in blank else _without_stand_ins(v) for key, v in value.items()}
 
 
+def _public(record: Explanation | Cure) -> dict[str, Any]:
+    return {key: value for key, value in asdict(record).items() if key not in _INTERNAL}
+
+
 def _explanation(found: Explanation, report: Report) -> dict[str, Any]:
-    cures = [{**asdict(cure), "line": paste_line(cure, report.cells)} for cure in found.cures]
-    return {**asdict(found), "cures": cures}
+    cures = [{**_public(cure), "line": paste_line(cure, report.cells)} for cure in found.cures]
+    return {**_public(found), "cures": cures}
 
 
 def _of_search(report: Report) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _USER_KEYED |= {"differences", "good", "bad", "changed", "nearest", "drivers", "
 
 def _choices(parameter, command):
     usage = parameter.get_help_record(typer.Context(command)) or [""]
-    return re.findall(r"\w+(?=\|)|(?<=\|)\w+", usage[0])
+    return re.findall(r"[\w-]+(?=\|)|(?<=\|)[\w-]+", usage[0])
 
 
 def options():
