@@ -24,6 +24,7 @@ from .room import Room
 _SECONDS_A_PROCESS = 1.0
 _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.1, 0.5
 _PASSES_FOR_A_MEAN, _ALLOWANCE_FOR_A_MEAN = 30, 1.5  # since a mean can't shed its unlucky blocks
+_COARSER_IN_OVERTIME = 4
 _SECONDS_TO_A_LOOK = 0.04
 _FAR_SLOWER = 3
 # Seconds of a script's turns, however plain the answer seems. A search measures its answer again.
@@ -113,15 +114,18 @@ class Conductor:
     def _has_had_enough(
         self, task: Task, blocks: Sequence[Sequence[float]], spent: Sequence[float]
     ) -> bool:
-        passes, allowance = max(map(len, blocks)), self._allowance
+        passes, allowance, threshold = max(map(len, blocks)), self._allowance, self._rules.threshold
         by_mean = not isinstance(task, BuiltinTask)
         if by_mean and passes < _PASSES_FOR_A_MEAN:
             allowance = _ALLOWANCE_FOR_A_MEAN
+        elif by_mean and self._rules.sought is None and fmean(spent) >= allowance:
+            # Further rounds couldn't settle a mean this noisy, and passes cost less than processes.
+            allowance, threshold = _ALLOWANCE_FOR_A_MEAN, threshold * _COARSER_IN_OVERTIME
         # A cell that is far slower than the rest must not use up their time.
         each = fmean(min(seconds, 2 * allowance) for seconds in spent)
         if not _SECONDS_TO_A_LOOK < each < allowance or passes % _PASSES_BETWEEN_LOOKS:
             return each >= allowance
-        return are_precise(blocks, self._rules.threshold, by_mean)
+        return are_precise(blocks, threshold, by_mean)
 
     def _are_plainly_apart(
         self, task: Task, warm: Sequence[Sequence[float]], spent: Sequence[float]

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Floats, medians, quantiles
+from .arrays import Floats, medians
 
-_SWEEPS = 3
-_TRIMMED = 0.2  # at each end: a block that was interrupted says nothing of the step
+_REWEIGHTINGS = 8
+_FINEST_SCALE = 0.001  # for blocks that are mostly equal
+_LEAST_SLOPE = 0.1  # two equal crowds have none, and no middle
 _FEWEST_PASSES = 10  # to judge the noise by
 _OF_THE_THRESHOLD = 1 / 8  # below this, processes differ by more than their blocks do
 _OF_A_GAP = 1 / 30  # between a cell and the nearest other, which needs no more precision
@@ -26,25 +27,30 @@ def _table(blocks: Sequence[Sequence[float]]) -> Floats:
 
 
 def _middle(values: Floats) -> tuple[Floats, Floats]:
-    """Each row's trimmed mean, and its standard error by Tukey and McLaughlin."""
-    low, high = (quantiles(values, end)[:, None] for end in (_TRIMMED, 1 - _TRIMMED))
-    is_inner, count = (low <= values) & (values <= high), np.isfinite(values).sum(axis=1)
-    total, inner = np.where(is_inner, values, 0.0).sum(axis=1), is_inner.sum(axis=1)
-    spread = np.nanstd(np.clip(values, low, high), axis=1)
-    middle = np.where(inner > 0, total / np.maximum(inner, 1), medians(values))
-    return middle, spread / (1 - 2 * _TRIMMED) / np.sqrt(count)
+    """Where each row's values crowd, by Cauchy's M-estimator, and its standard error.
+
+    A machine can switch between two speeds from one block to the next. The passes in which it
+    did not agree closely, and a trimmed mean would blur them with the rest.
+    """
+    middle, count = medians(values)[:, None], np.isfinite(values).sum(axis=1)
+    scale = np.maximum(medians(np.abs(values - middle)), _FINEST_SCALE)[:, None]
+    for _ in range(_REWEIGHTINGS):
+        weights = 1 / (1 + ((values - middle) / scale) ** 2)
+        middle = (np.nansum(weights * values, axis=1) / np.nansum(weights, axis=1))[:, None]
+    spread = np.sqrt(np.nanmean((weights * (values - middle)) ** 2, axis=1))
+    slope = np.maximum(np.nanmean(weights * (2 * weights - 1), axis=1), _LEAST_SLOPE)
+    return middle[:, 0], spread / slope / np.sqrt(count)
 
 
 def _paired(logs: Floats) -> tuple[Floats, Floats]:
-    level, error = _middle(logs)
-    if len(logs) == 1:
-        return level, error
-    for _ in range(_SWEEPS):
-        drift = medians((logs - level[:, None]).T)
-        # A cell with no other in its pass has had its say in the passes that it shared.
-        is_shared = np.isfinite(logs).sum(axis=0) > 1
-        level, error = _middle((logs - drift + np.median(drift[is_shared]))[:, is_shared])
-    return level, error * np.sqrt(len(logs) / (len(logs) - 1))
+    """Compares every two cells pass by pass, and gives the levels that fit those gaps best."""
+    if (cells := len(logs)) == 1:
+        return _middle(logs)
+    apart = (logs[:, None] - logs).reshape(cells * cells, -1)
+    gaps, errors = (each.reshape(cells, cells) for each in _middle(apart))
+    level = gaps.mean(axis=1)
+    error = np.sqrt((errors**2).sum(axis=1) / (cells - 1) / 2)
+    return level + np.nanmedian(logs - level[:, None]), error
 
 
 def typical_times(blocks: Sequence[Sequence[float]]) -> list[float]:

@@ -13,7 +13,7 @@ from orchestrator.analysis.doubts import doubts_of
 from orchestrator.measure import turns
 from orchestrator.measure.room import Room
 from orchestrator.measure.turns import Conductor, Member, Rules
-from orchestrator.model.benchmark import BuiltinTask
+from orchestrator.model.benchmark import BuiltinTask, FunctionTask
 from orchestrator.model.cell import Cell
 from orchestrator.model.run import Process, Result, Run
 from orchestrator.report.verdict import side_lines, verdict_lines
@@ -140,6 +140,31 @@ def test_drift_and_interruptions_leave_the_ratio():
     old, new, slow = typical_times([blocks[0], blocks[1], blocks[2][:12]])
     assert (new / old, slow / old) == pytest.approx((1.05, 3), rel=0.01)
     assert old == pytest.approx(np.median(speed), rel=0.1)
+
+
+@pytest.mark.parametrize("cells", [2, 3, 8])
+def test_a_speed_that_switches_within_a_pass_does_not_blur_a_ratio(cells):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(50):
+        blocks = rng.normal(1, 0.01, (cells, 30)) * np.where(rng.random((cells, 30)) < 0.2, 1.7, 1)
+        old, new, *_ = typical_times((blocks * 1.05 ** np.arange(cells)[:, None]).tolist())
+        errors.append(new / old - 1.05)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.01
+
+
+@pytest.mark.parametrize(("noise", "least", "most"), [(0.04, 0.45, 0.6), (0.4, 1.45, 1.6)])
+def test_a_noisy_mean_gets_more_turns(card, noise, least, most):
+    rng = np.random.default_rng(0)
+
+    class Noisy(Worker):
+        def go_on(self, more, left_out=0):
+            return super().go_on(more) | {"seconds": rng.lognormal(-7, noise)}
+
+    task = FunctionTask(name="small", reports={}, file="", function="")
+    members = [Member(Cell({"n": n}), [task], Noisy(card, 1, False)) for n in "12"]
+    rules = Rules(0.02, 1, lambda: True, lambda *_: None, lambda _: None, lambda: None)
+    Conductor(members, Room(), rules, random.Random(0)).run([task])
+    assert least < card.now / 2 < most
 
 
 @pytest.mark.parametrize("by_mean", [False, True])
