@@ -32,7 +32,6 @@ _AXIS_VALUES = re.compile(r"[a-z][\w.-]*=")
 
 @dataclass(frozen=True)
 class Side:
-    label: str
     axes: dict[str, str]
     pasted: Pasted | None = None
     is_a_cell: bool = False  # of the user's matrix, if there is one, and so with its requirements
@@ -53,7 +52,7 @@ def _from_folder(folder: Path, machine: Machine) -> dict[str, str]:
     return {**_installed(python, machine), **own}
 
 
-def _from_paste(label: str, pasted: Pasted) -> Side:
+def _from_paste(pasted: Pasted) -> Side:
     torch, packages = parse_torch(pasted.torch), dict(pasted.packages)
     if problem := value_problem("torch", pasted.torch):
         raise UsageError(problem)
@@ -71,24 +70,24 @@ def _from_paste(label: str, pasted: Pasted) -> Side:
         axes["cudnn"] = cudnn
     for name in (name for name in packages if not COMES_WITH_TORCH.fullmatch(name)):
         axes[f"pip.{name}"] = packages[name]
-    return Side(label, axes, pasted, facts=pasted.machine)
+    return Side(axes, pasted, facts=pasted.machine)
 
 
 def _from_file(label: str, file: Path, machine: Machine) -> Side:
     with file.open("rb") as stream:
         is_a_program = os.access(file, os.X_OK) and stream.read(4).startswith((b"\x7fELF", b"#!"))
     if is_a_program:
-        return Side(label, _installed(file, machine))
+        return Side(_installed(file, machine))
     if is_pasted(text := read_text(file, label)):
         try:
-            return _from_paste(label, from_collect_env(text))
+            return _from_paste(from_collect_env(text))
         except ValueError as error:
             raise UsageError(str(error)) from None
     needs = read_file(file, label)
     if not (needs.lines or needs.wheels or needs.of_torch or text.strip()):
         raise UsageError("that file is empty")
     named = {"torch": needs.torch, "cuda": needs.torch and needs.cuda, "python": needs.python}
-    return Side(label, {"requirements": str(file), **{a: v for a, v in named.items() if v}})
+    return Side({"requirements": str(file), **{a: v for a, v in named.items() if v}})
 
 
 def _environment_for_commits(matrix: Matrix | None, machine: Machine) -> dict[str, str]:
@@ -116,26 +115,22 @@ def _read(text: str, matrix: Matrix | None, blank: Matrix, machine: Machine) -> 
     path = Path(text).expanduser().absolute()
     if kind in ("nvcr", "image") and rest:
         base = points.checked_value("base", text if kind == "nvcr" else rest, kind, blank)
-        return Side(text, {"base": base, "install": "preinstalled"})
+        return Side({"base": base, "install": "preinstalled"})
     if kind == "git" and rest:
         points.checked_value("project", rest, kind, blank)
         tree = working_tree(Path.cwd())
         tree.sha("HEAD" if rest == WORKING_TREE else rest)
-        return Side(
-            text, {**_environment_for_commits(matrix, machine), "project": rest}, is_a_cell=True
-        )
+        return Side({**_environment_for_commits(matrix, machine), "project": rest}, is_a_cell=True)
     if (matrix and text in matrix.setups) or (
         _AXIS_VALUES.match(text) and not os.path.exists(path)
     ):
-        return Side(
-            text, points.named_point([text], "axis values", matrix or blank), is_a_cell=True
-        )
+        return Side(points.named_point([text], "axis values", matrix or blank), is_a_cell=True)
     if os.path.isdir(path):
-        return Side(text, _from_folder(path, machine))
+        return Side(_from_folder(path, machine))
     if os.path.exists(path):
         return _from_file(text, path, machine)
     if re.fullmatch(r"python[\d.]*", text) and (found := shutil.which(text)):
-        return Side(text, _installed(Path(found), machine))
+        return Side(_installed(Path(found), machine))
     raise UsageError("there is no such file, folder or setup")
 
 
