@@ -33,6 +33,11 @@ def test_the_targets_in_small():
     assert tried.max() <= 16
 
 
+def test_noise_does_not_hide_the_second_of_two_steps():
+    right, _, _ = trials(search.two_steps, 60)
+    assert right.sum() >= 57
+
+
 @pytest.mark.parametrize("steps", [{1: 2}, {63: 2}, {30: 0.5}, {10: 1.5, 50: 1.5}, {30: 2, 31: 2}])
 def test_steps_anywhere(steps):
     assert first_bad(planted(history(steps)), 64) == list(steps)

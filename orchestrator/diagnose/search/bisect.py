@@ -9,7 +9,16 @@ from typing import Literal
 
 from ...model.answer import BisectStep, Change, Probe, Quantity, Unresolved
 from ...model.run import Options
-from .experiment import Ends, Experiment, Measure, OutOfTime, change_of, compare_ends
+from .experiment import (
+    ROUNDS_A_LOOK,
+    Ends,
+    Experiment,
+    Measure,
+    OutOfTime,
+    at_most,
+    change_of,
+    compare_ends,
+)
 from .narrowing import Narrower, ProbeSide
 from .reconcile import NEGLIGIBLE, reconcile
 
@@ -92,16 +101,32 @@ class _Search:
         replaced = [self._rebuild(self._route[end]) for end in link]
         return any(replaced)
 
+    def _measured_afresh(self, stretch: _Stretch, points: Route) -> Experiment[str]:
+        experiment = Experiment(self._measure, points, self._options)
+        pairs = list(itertools.pairwise(points))
+        within = {each: NEGLIGIBLE * abs(self._gap(each)) for each in stretch.quantities}
+        experiment.settle(within, pairs)
+
+        def may_hide_a_step(quantity: Quantity) -> bool:
+            """The parts that surely changed don't add up to the stretch, and noise may be why."""
+            rises = [
+                experiment.between(quantity, *p) for p in pairs if experiment.has(quantity, *p)
+            ]
+            missing = stretch.rises[quantity] - sum(r.size for r in rises if experiment.is_sure(r))
+            room = sum(at_most(rise) for rise in rises if not experiment.is_sure(rise))
+            return min(abs(missing), room) > within[quantity]
+
+        while unexplained := list(filter(may_hide_a_step, stretch.quantities)):
+            if not experiment.more(unexplained, ROUNDS_A_LOOK):
+                break
+        return experiment
+
     def _split(self, stretch: _Stretch, low: int, high: int) -> None:
         """Measure the pair and the rest of its stretch afresh: the narrowing counts for nothing."""
         route, cuts = self._route, sorted({stretch.low, low, high, stretch.high})
         if self._narrower.is_one_link(route, low, high, stretch.quantities[0]):
             self._rebuild_ends_of((low, high))
-        experiment = Experiment(self._measure, [route[cut] for cut in cuts], self._options)
-        experiment.settle(
-            {quantity: NEGLIGIBLE * abs(self._gap(quantity)) for quantity in stretch.quantities},
-            [(route[a], route[b]) for a, b in itertools.pairwise(cuts)],
-        )
+        experiment = self._measured_afresh(stretch, [route[cut] for cut in cuts])
         parts: dict[tuple[int, int], tuple[dict[Quantity, float], dict[Quantity, float]]] = {}
         outdated: set[int] = set()  # measured in a build that has been replaced since
         for quantity in stretch.quantities:

@@ -44,6 +44,11 @@ def change_of(contrast: Contrast, quantity: Quantity) -> Change:
     return Change(*quantity, contrast.ratio, contrast.interval(1 - CONFIDENCE))
 
 
+def at_most(contrast: Contrast) -> float:
+    """The largest size that its interval allows."""
+    return float(abs(contrast.size) + contrast.margin(1 - CONFIDENCE))
+
+
 class Experiment(Generic[Point]):
     def __init__(self, measure: Measure[Point], points: Sequence[Point], options: Options) -> None:
         self._measure, self._options, self._budget = measure, options, Budget.of(options)
@@ -130,10 +135,10 @@ class Experiment(Generic[Point]):
     def _is_worth_more(self, quantity: Quantity, old: Point, new: Point, within: float) -> bool:
         """Beside a change that is known, where `within` is a negligible part of that."""
         difference = self.between(quantity, old, new)
-        most, minor = abs(difference.size) + difference.margin(1 - CONFIDENCE), _MINOR * within
+        most, minor = at_most(difference), _MINOR * within
         if self.rounds >= _ROUNDS_FOR_THE_MINOR:
             return difference.shows(_FAINT, minor if most < 2 * minor else within)
-        return bool(most > minor) or difference.shows(_FAINT, max(within, self.threshold))
+        return most > minor or difference.shows(_FAINT, max(within, self.threshold))
 
     def gap(self, quantity: Quantity, old: Point, new: Point) -> Gap:
         """The two costs and their ratio, sure or not."""
