@@ -99,11 +99,17 @@ def _links(pinned: Pinned) -> dict[str, Any]:
     }
 
 
+def _setuptools(pinned: Pinned) -> list[str]:
+    """torch uses it at run time, often without saying so, and uv's venvs have none."""
+    if pinned.request.keeps_its_base and "setuptools" in pinned.base.packages:
+        return []
+    return ["setuptools<80" if _is_older(pinned, (2, 10)) else "setuptools"]
+
+
 def _torch_step(pinned: Pinned) -> BuildStep:
     if pinned.torch is None or (isinstance(pinned.torch, Package) and pinned.torch.lender):
         return BuildStep({"overlay": True} if pinned.request.keeps_its_base else {})
-    # torch uses setuptools at run time, often without saying so, and uv's venvs have none.
-    companions = ["setuptools<80" if _is_older(pinned, (2, 10)) else "setuptools"]
+    companions = _setuptools(pinned)
     variables = pinned.base.variables
     has_own_torch = is_nvcr(pinned.request.base) or "NVIDIA_PYTORCH_VERSION" in variables
     unset = sorted(filter(_FOR_NVIDIAS_TORCH.match, variables)) if has_own_torch else []

@@ -97,6 +97,10 @@ class Account(Change):
     after_undoing: Change | None = None  # the bad cell with its causes put back, against the good
     cured: bool | None = None  # by that. None where it could not be tried
 
+    @property
+    def blamed(self) -> list[str]:
+        return [axis for key in self.shares for axis in key.split(" + ")]
+
 
 @dataclass(frozen=True)
 class Isolation:

@@ -125,7 +125,8 @@ def where_lines(found: Explanation) -> Iterator[str]:
 
 def _way_back(cause: Cause) -> str | None:
     good = cause.last_good or cause.good
-    if family(cause.axis) in ("torch", "pip") and numbers(good) and "another" not in cause.bad:
+    is_a_release = numbers(good) and "build)" not in good and "another" not in cause.bad
+    if family(cause.axis) in ("torch", "pip") and is_a_release:
         return f"pip install {_name(cause)}=={good}"
     if family(cause.axis) == "pip" and good == "none":
         return f"pip uninstall {_name(cause)}"

@@ -11,7 +11,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from ..support.packages import Repository
+from ..support.packages import Index, Repository
 from ..support.project import causes
 from .test_hostile_text import VALUE
 
@@ -132,6 +132,58 @@ def test_what_cant_be_swapped_is_left_untested_and_nothing_is_blamed(project, re
     report = why(project, old, new, *TIMED, *RUN)
     assert (report["verdict"], report["causes"]) == ("regression", [])
     assert report["untested_share"] == pytest.approx(1)
+
+
+def as_condas(folder, name, cost=None):
+    """Compiled by conda, so that no other environment can borrow it."""
+    (info,) = folder.glob(f"lib/*/site-packages/{name}-*.dist-info")
+    (info / "INSTALLER").write_text("conda")
+    (info / "WHEEL").write_text("Wheel-Version: 1.0\nTag: cp311-cp311-linux_x86_64\n")
+    with (info.parent / ("torch/__init__.py" if name == "torch" else "lib.py")).open("a") as file:
+        file.write(f"\nCOST = {cost or 'COST'}")
+
+
+@pytest.mark.parametrize(
+    ("versions", "costs", "cause"),
+    [
+        (("2.5.1", "2.6.0"), {"new": 30}, ("2.5.1", "2.6.0 (conda's build)", None)),
+        (("2.7.0", "2.8.0"), {"old": 10}, ("2.7.0 (conda's build)", "2.8.0", None)),
+        (("2.6.0", "2.6.0"), {"new": 30}, ("2.6.0", "2.6.0 (another build)", None)),
+        (("2.5.1", "2.8.0"), {"old": 10, "new": 30}, ("2.5.1", "2.8.0", "2.7.0")),
+    ],
+)
+def test_condas_build_is_told_from_its_release(project, releases, venv, versions, costs, cause):
+    names = ("old", "new")
+    sides = {n: venv(n, f"torch=={v}", "lib==1") for n, v in zip(names, versions, strict=True)}
+    for name, cost in costs.items():
+        as_condas(sides[name], "torch", cost)
+        as_condas(sides[name], "lib")
+    done = project.run("why", "--format", "json", *sides.values(), *TIMED, *RUN)
+    report = json.loads(done.stdout)
+    assert named(report) == [("torch", *cause)]
+    assert (report["causes"][0]["share"], report["untested_share"]) == (pytest.approx(1), 0)
+    assert ("pip install" in report["summary"]) == (cause[0] == "2.5.1")
+    assert "FAILED" not in done.stderr
+
+
+def test_a_step_to_the_users_own_build_is_not_blamed_on_its_release(project, index, venv, tmp_path):
+    for version in ("2.5.1", "2.6.0", "2.7.0"):
+        index.add_torch(version, cost=10)
+    own = Index(tmp_path / "own").add_torch("2.7.0", cost=30, commit="b" * 40)
+    project.write("train.py", "import torch\nprint('took', torch.COST)")
+    report = why(project, venv("old", "torch==2.5.1"), venv("new", own), *TIMED, *RUN)
+    assert named(report) == [("torch", "2.5.1", "2.7.0", None)]
+    assert "from 2.6.0 to 2.7.0, but no index has that very build" in report["summary"]
+
+
+def test_a_fetched_torch_leaves_the_sides_setuptools_alone(project, releases, index, venv):
+    for version in ("75.0", "84.0", "84.1"):
+        index.add("setuptools", version)
+    project.write("train.py", f"import setuptools\n{SCRIPT}")
+    old = venv("old", "torch==2.5.1", "lib==1", "setuptools==84.0")
+    new = venv("new", "torch==2.8.0", "lib==1", "setuptools==84.1")
+    report = why(project, old, new, *TIMED, *RUN)
+    assert named(report) == [("torch", "2.5.1", "2.8.0", "2.7.0")]
 
 
 def test_two_locks_give_a_package_and_resume_after_the_budget(project, releases):

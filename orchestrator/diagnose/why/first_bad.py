@@ -16,7 +16,7 @@ from ..bisect import bisect_over
 from ..candidates import Candidates
 from ..search.experiment import Ends
 from ..session import SearchSession
-from .records import Differences
+from .records import NEITHER, Difference, Differences
 
 
 def _has_values_between(axis: str, ends: Sequence[str], may_compile: bool) -> bool:
@@ -33,7 +33,7 @@ def _has_values_between(axis: str, ends: Sequence[str], may_compile: bool) -> bo
 
 def held_at(axis: str, account: Account, found: Differences, may_compile: bool) -> dict[str, str]:
     """The other axes. A resolver finds what each release needs of the packages that follow it."""
-    typed = found.typed({*" + ".join(account.shares).split(" + "), *account.needed})
+    typed = found.typed({*account.blamed, *account.needed})
     if axis == "base":  # each image has its own packages
         own = {other: value for other, value in typed.items() if not needs_environment(other)}
         return own | {"install": "preinstalled"}
@@ -52,6 +52,18 @@ def held_at(axis: str, account: Account, found: Differences, may_compile: bool) 
     return {**needed, **typed, "install": "wheel"}
 
 
+def _between_releases(steps: list[BisectStep], cause: Difference) -> list[BisectStep]:
+    """A step beside a torch that no index has may be in its build, and not in its release."""
+    is_old, is_new = cause.unpublished if cause.axis == "torch" else NEITHER
+    for step in steps:
+        if (is_old and step.last_good == cause.good) or (is_new and step.first_bad == cause.bad):
+            raise MatrixError(
+                f"the step is from {step.last_good} to {step.first_bad}, but no index has that "
+                "very build, so the release may not be at fault"
+            )
+    return steps
+
+
 def steps_of(
     session: SearchSession,
     found: Differences,
@@ -65,6 +77,8 @@ def steps_of(
     is_one_source = axis == "torch" and found.builds and found.builds.have_one_commit
     if is_one_source or not _has_values_between(axis, (good, bad), may_compile):
         return []
+    if axis in found.condas_builds(account):
+        raise MatrixError("conda's build doesn't behave as the index's wheel of that release does")
     question = BisectQuestion(axis, good, bad, compile=may_compile)
     at, quantity = held_at(axis, account, found, may_compile), account.quantity
     only = {"benchmark": (glob.escape(account.benchmark),), "check": (account.metric,)}
@@ -73,7 +87,9 @@ def steps_of(
     candidates = Candidates(aside, question, axis, at, (good, bad))
     between = len(next(candidates.routes(), ())) - 2
     if between < 1 and not candidates.compiles and family(axis) not in ("project", "source"):
-        return [BisectStep(*quantity, account.ratio, account.interval, good, bad)]
+        return _between_releases(
+            [BisectStep(*quantity, account.ratio, account.interval, good, bad)], found.by_axis[axis]
+        )
     if axis == "torch":
         session.progress.say(
             f"Bisecting torch tries about {between.bit_length()} of {between} releases. "
@@ -88,4 +104,5 @@ def steps_of(
     if not (steps := [step for step in answer.bisection.steps if step.ratio > 1]):
         why = "the budget ran out" if session.is_out_of_time else "no one step was confirmed"
         raise MatrixError(why)
+    steps = _between_releases(steps, found.by_axis[axis])
     return sorted(steps, key=lambda step: -step.share) if has_a_size else steps

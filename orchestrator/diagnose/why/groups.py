@@ -17,6 +17,7 @@ class Package:
     requires: tuple[str, ...] = ()
     files: str = ""  # a digest
     is_unpublished: bool = False
+    is_condas: bool = False  # compiled against the libraries of its own environment
 
 
 Installed = Mapping[str, Package]

@@ -7,7 +7,7 @@ from ...model.axis_kinds import NONE
 from ...spec.dependencies import COMES_WITH_TORCH
 from ...spec.values import is_nvcr, numbers
 from .groups import Group, Package, groups_of
-from .records import Difference, Seen
+from .records import NEITHER, Difference, Seen, Sides
 
 _CUDNN = re.compile(r"nvidia-cudnn-cu\d+")
 _BUILT_BY_ITS_OWNER = re.compile(r"\+(?!cpu$|cu\d+$)")  # of a version
@@ -46,13 +46,14 @@ class Packages:
         has_two_versions = len({each and each.version for each in self._pair(name)}) > 1
         return has_two_versions or (self._is_another_build(name) and not _CUDNN.fullmatch(name))
 
-    def is_private(self, name: str) -> list[bool]:
+    def is_private(self, name: str) -> Sides:
         """For each side: no index has it. Of two builds with one version, either may be so."""
-        return [
+        old, new = (
             bool(each and (each.is_unpublished or _BUILT_BY_ITS_OWNER.search(each.version)))
             or self._is_another_build(name)
             for each in self._pair(name)
-        ]
+        )
+        return old, new
 
     def _can_get(self, name: str) -> bool:
         """By borrowing it, or from an index."""
@@ -70,8 +71,19 @@ class Packages:
             n for n in group.names if group.names[0] != "torch" or not COMES_WITH_TORCH.fullmatch(n)
         ]
 
+    def _condas(self, *names: str) -> Sides:
+        old, new = (
+            any(name in side.packages and side.packages[name].is_condas for name in names)
+            for side in self._sides
+        )
+        return old, new
+
+    def _bound(self, group: Group) -> Sides:
+        """No index stands in for a build, and conda's can't be borrowed."""
+        return self._condas(*filter(self._is_another_build, self._own_names(group)))
+
     def _can_switch(self, group: Group) -> bool:
-        return all(map(self._can_get, self._own_names(group)))
+        return all(map(self._can_get, self._own_names(group))) and not all(self._bound(group))
 
     def _labels(self, name: str) -> tuple[str, str]:
         old, new = (each.version if each else NONE for each in self._pair(name))
@@ -97,6 +109,9 @@ class Packages:
                     needs=tuple(map(_axis_of, group.needs)),
                     along=tuple(self._text(name) for name in others if name in self._used),
                     count=len(group.names),
+                    bound=self._bound(group),
+                    condas=NEITHER if self._is_another_build(first) else self._condas(first),
+                    unpublished=self.is_private(first),
                 )
 
     def untested(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from ...model.answer import Account
 from ...model.axes import left_out_value
 from ...model.fingerprint import Fingerprint
 from ...report.wording import value_text
@@ -10,6 +11,8 @@ from ...spec.values import is_nvcr, is_path
 from .groups import Package
 
 Pair = tuple[str | None, str | None]  # on the good side and on the bad. None leaves the axis out
+Sides = tuple[bool, bool]  # whether it holds on the good side, and on the bad
+NEITHER: Sides = False, False
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Difference:
     needs: tuple[str, ...] = ()  # other differences, which a cell must have switched too
     along: tuple[str, ...] = ()  # what moves with it and is used too, in words
     count: int = 1  # of the packages or values that it stands for
+    bound: Sides = NEITHER  # that side's value exists only on that side's base
+    condas: Sides = NEITHER  # on the other base, the index's wheel stands in for conda's build
+    unpublished: Sides = NEITHER
 
     @classmethod
     def of(cls, axis: str, pair: Pair) -> "Difference":
@@ -106,4 +112,14 @@ class Differences:
         return typed
 
     def allows(self, switched: Collection[str]) -> bool:
-        return all(set(each.needs) <= set(switched) for each in self.used if each.axis in switched)
+        def is_possible(each: Difference) -> bool:
+            side, base = each.axis in switched, self.rest in switched
+            has_its_needs = not side or set(each.needs) <= set(switched)
+            return has_its_needs and (side == base or not each.bound[side])
+
+        return all(map(is_possible, self.used))
+
+    def condas_builds(self, account: Account) -> list[str]:
+        """Causes that share the blame with the base. So the index's wheel was no true stand-in."""
+        own = [axis for axis in account.blamed if any(self.by_axis[axis].condas)]
+        return own if self.rest in account.blamed else []

@@ -69,8 +69,11 @@ class Search:
         session, found = self._session, self._found
         answer = (isolator := Isolator(session, _route(found))).answer(self._only_slowdowns)
         assert answer.isolation
-        blamed = [key.split(" + ") for own in answer.isolation.accounts[:1] for key in own.shares]
-        if not (found.unused and answer.complete and any(found.rest in axes for axes in blamed)):
+        is_in_the_rest = any(
+            found.rest in own.blamed and not found.condas_builds(own)
+            for own in answer.isolation.accounts[:1]
+        )
+        if not (found.unused and answer.complete and is_in_the_rest):
             return answer, isolator
         session.progress.say(
             "the cause is in nothing that it imports, so the other packages are next"

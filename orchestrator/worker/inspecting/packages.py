@@ -56,6 +56,11 @@ def _files_digest(info: Path) -> str:
     return digest.hexdigest()[:12]
 
 
+def _is_compiled_by_conda(info: Path) -> bool:
+    is_pure = "-none-any" in machine.read_text(info / "WHEEL")
+    return "conda" in machine.read_text(info / "INSTALLER") and not is_pure
+
+
 def survey() -> dict[str, dict[str, Any]]:
     """Every installed package, with what it asks of others."""
     return {
@@ -64,6 +69,7 @@ def survey() -> dict[str, dict[str, Any]]:
             "requires": _ASKED.findall(machine.read_text(info / "METADATA").partition("\n\n")[0]),
             "files": _files_digest(info),
             "is_unpublished": machine.is_unpublished(info),
+            "is_condas": _is_compiled_by_conda(info),
         }
         for name, version, info in reversed(list(machine.distributions()))
     }
