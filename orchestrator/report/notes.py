@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..analysis.cells import CellSummary
+from ..analysis.doubts import PROFILED
 from ..analysis.outputs import output_movement
 from ..model.axes import describe, describe_some, varying_in
 from ..model.findings import Analysis
@@ -160,7 +161,8 @@ def run_notes(run: Run, analysis: Analysis) -> Iterator[str]:
         yield f"{counted(count, 'unusually slow timing')} {verb} left out as noise."
     why = run.stops[-1].why if run.stops else "interrupted" if run.header.kind == "bench" else ""
     if run.header.kind in SEARCHES:
-        if not (run.answer and run.answer.complete):
+        reasons = {each.reason for each in run.answer.not_compared} if run.answer else set()
+        if not (run.answer and run.answer.complete) and reasons != {PROFILED}:
             yield f"`matrix {run.header.kind} --resume` continues from here."
     elif why in ("budget", "interrupted"):
         yield f"{_STOPS[why]}; `matrix {run.header.kind} --resume` continues from here."

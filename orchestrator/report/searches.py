@@ -56,7 +56,7 @@ def no_gap(answer: Answer, run: Run, between: str) -> Iterator[str]:
         is_same = all(gap.state == "same" for gap in answer.gaps)
         yield f"No {'change' if is_same else 'slowdown'} of {threshold} or more between {between}."
     elif not (answer.complete or answer.gaps):
-        yield f"Unclear: {between} could not both be measured."
+        yield f"Unclear: {between} could not be compared."
     elif not all(gap.no_slower for gap in answer.gaps) or not answer.not_compared:
         yield (
             f"Unclear: no change between {between} stands out from the noise, "
@@ -212,20 +212,30 @@ def _figure(
     return "-" if status == "ok" else status
 
 
-def cells_table(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> Pivot:
+def _row_labels(answer: Answer, cells: Sequence[CellSummary]) -> list[str]:
     """Each cell by how it differs from the good one."""
+    good, varying = cells[0].cell.axes, varying_axes(cells)
+    others = [{a: v for a in varying if (v := s.cell.axes[a]) != good[a]} for s in cells[2:]]
+    labels = [" ".join(settings(other)) for other in others]
+    if answer.isolation and answer.why:  # what only moves along would drown it
+        searched = answer.isolation.good
+        named = [settings({a: v for a, v in other.items() if a in searched}) for other in others]
+        short = [listed(own, most=2) for own in named]
+        labels = [
+            text if short.count(text) == 1 else listed(own, most=len(own))
+            for text, own in zip(short, named, strict=True)
+        ]
+    return ["good", "bad", *(f"good + {label}" for label in labels)][: len(cells)]
+
+
+def cells_table(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> Pivot:
     tasks = {name: task for task in run.header.tasks for name in task.reports}
     names = list(dict.fromkeys(f.benchmark for f in answer.findings if f.benchmark in tasks))
     names = (names or list(tasks))[:_MOST_COLUMNS]
     ends = {gap.benchmark: gap.costs for gap in answer.gaps if gap.metric == "time"}
-    good, rows, varying = cells[0], [], varying_axes(cells)
-    for i, summary in enumerate(cells):
-        other = {a: v for a in varying if (v := summary.cell.axes[a]) != good.cell.axes[a]}
-        label = " ".join(settings(other))
-        if answer.isolation and answer.why:  # what only moves along would drown it
-            other = {axis: value for axis, value in other.items() if axis in answer.isolation.good}
-            label = listed(settings(other), most=2)
-        row = [("good", "bad")[i] if i < 2 else f"good + {label}"]
+    good, rows = cells[0], []
+    for i, (summary, label) in enumerate(zip(cells, _row_labels(answer, cells), strict=True)):
+        row = [label]
         for name in names:
             at_an_end = ends[name][i] if i < 2 and name in ends else None
             first = good.benchmarks.get(name)

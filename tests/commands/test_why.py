@@ -134,6 +134,15 @@ def test_what_cant_be_swapped_is_left_untested_and_nothing_is_blamed(project, re
     assert report["untested_share"] == pytest.approx(1)
 
 
+def test_times_taken_under_a_profiler_get_no_culprit_and_no_call_to_resume(project, releases, venv):
+    project.write("train.py", f"import sys\nsys.setprofile(lambda *_: None)\n{SCRIPT}")
+    old, new = venv("old", "torch==2.5.1", "lib==1"), venv("new", "torch==2.8.0", "lib==1")
+    said = project.run("why", old, new, *TIMED, *RUN, code=3).stdout
+    assert "could not be compared, since it was timed under a profiler" in said
+    assert "Cause" not in said
+    assert "--resume" not in said
+
+
 def as_condas(folder, name, cost=None):
     """Compiled by conda, so that no other environment can borrow it."""
     (info,) = folder.glob(f"lib/*/site-packages/{name}-*.dist-info")
@@ -164,6 +173,9 @@ def test_condas_build_is_told_from_its_release(project, releases, venv, versions
     assert (report["causes"][0]["share"], report["untested_share"]) == (pytest.approx(1), 0)
     assert ("pip install" in report["summary"]) == (cause[0] == "2.5.1")
     assert "FAILED" not in done.stderr
+    rows = [line.split("  ")[0] for line in project.run("report").stdout.splitlines()]
+    between = [row for row in rows if row.startswith("good + ")]
+    assert len(set(between)) == len(between)
 
 
 def test_a_step_to_the_users_own_build_is_not_blamed_on_its_release(project, index, venv, tmp_path):
