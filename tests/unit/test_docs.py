@@ -62,14 +62,18 @@ def test_the_reference_names_everything():
         assert [key for key in schema.model_fields if not re.search(rf"[`{{]{key}\b", keys)] == []
 
 
+def anchors_of(page):
+    """GitHub drops a heading's punctuation, and joins its words with hyphens."""
+    headings = re.findall(r"^#+ (.+)", page.read_text().lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (page.parent / target).exists(), target
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}" in (
-                    page.parent / target
-                ).read_text().lower().replace("-", " ")
+                assert anchor in anchors_of(page.parent / target), (page.name, target)
 
 
 def test_the_files_that_the_architecture_names_exist():
