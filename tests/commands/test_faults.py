@@ -1,5 +1,6 @@
 """Kills, full disks, damage and unruly benchmarks. Nothing is lost, and nothing is left behind."""
 
+import contextlib
 import json
 import os
 import random
@@ -60,7 +61,9 @@ def killed_again_and_again(project, tmp_path, command, kills, latest):
         assert process.returncode == -signal.SIGKILL
         assert measured(project) >= kept
         kept = measured(project)
-    wait_until(lambda: not processes_of(tmp_path), 10)
+    with contextlib.suppress(AssertionError):  # the next line names what is left
+        wait_until(lambda: not processes_of(tmp_path), 10)
+    assert processes_of(tmp_path) == []
     return next_command(), kept
 
 

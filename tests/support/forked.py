@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _HEAVY = ("cli.console", "nightly.night", "diagnose.explain", "runtimes.docker", "runtimes.venv")
@@ -38,7 +39,9 @@ def run_forked(arguments, folder, timeout=240):
         outputs = [Path(scratch, "stdout"), Path(scratch, "stderr")]
         given = (list(map(str, arguments)), folder, dict(os.environ), outputs)
         process = _CONTEXT.Process(target=_as_the_command, args=given)
-        process.start()
+        # The first start also starts the server, which must not pass for this test's leftover.
+        with mock.patch.dict(os.environ, MATRIX_CACHE_DIR=""):
+            process.start()
         try:
             process.join(timeout)
         finally:
