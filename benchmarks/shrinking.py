@@ -2,7 +2,7 @@
 
 python -m benchmarks.shrinking PYTHON [FIRST [LAST]]
 
-PYTHON needs torch 2.5 or later, timm and transformers. Each case takes about a minute and a half.
+PYTHON needs torch 2.5 or later, timm and transformers. Each case takes about three minutes.
 """
 
 import json
