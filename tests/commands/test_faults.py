@@ -32,6 +32,13 @@ def processes_of(tmp_path):
     return found
 
 
+def processes_left(tmp_path, seconds):
+    """Those that don't end within the time, so that a failure can name them."""
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not processes_of(tmp_path), seconds)
+    return processes_of(tmp_path)
+
+
 def measured(project):
     runs = (folder.read() for folder in Results(project.folder / "results").oldest_first())
     return {(p.round, p.cell, repr(p.results)) for run in runs for p in run.processes}
@@ -61,9 +68,7 @@ def killed_again_and_again(project, tmp_path, command, kills, latest):
         assert process.returncode == -signal.SIGKILL
         assert measured(project) >= kept
         kept = measured(project)
-    with contextlib.suppress(AssertionError):  # the next line names what is left
-        wait_until(lambda: not processes_of(tmp_path), 10)
-    assert processes_of(tmp_path) == []
+    assert processes_left(tmp_path, 10) == []
     return next_command(), kept
 
 
@@ -160,7 +165,7 @@ def test_after_kill_9_timing_stops_and_the_next_command_clears_up(
 ):
     with endless(project, runtime, tmp_path) as process:
         process.kill()
-    wait_until(lambda: not processes_of(tmp_path), 30)
+    assert processes_left(tmp_path, 30) == []
     project.run("build")
     assert containers_of(process, runtime, request) == []
 
