@@ -10,7 +10,6 @@ import inspect
 import os
 import random
 import re
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -27,7 +26,6 @@ from . import (
     profilers,
     pytest_tests,
     settings,
-    steady,
     timing,
     variables,
 )
@@ -143,7 +141,7 @@ class Bench:
     ) -> tuple[timing.Turns, float | None]:
         """Also its time with the allocator as it comes, where settling that could matter."""
 
-        def watch(estimate: float) -> timing.Timing:
+        def watch(estimate: float) -> timing.Watched:
             # A slow step's turns leave out no call, so they will show any cycle themselves.
             return (
                 timing.once(step, synchronize)
@@ -156,12 +154,11 @@ class Bench:
         watched = watch(estimate)
         faulting = (memory.page_faults() - faults) * _SECONDS_A_PAGE_FAULT
         if self._heap_is_fresh and faulting > _NEGLIGIBLE * (time.perf_counter() - began):
-            fresh = steady.long_run_mean(*watched, timing.BLOCKS)
+            fresh = watched.mean
             self._settle_allocator()
             watched = watch(timing.warm_up(step, synchronize, estimate))
-        cycle = round(steady.cycle_length(watched.samples) * watched.calls)
-        typical = estimate if is_slow else statistics.median(watched.samples)
-        return timing.Turns(step, synchronize, typical, cycle, uneven=True), fresh
+        usual = estimate if is_slow else watched.mean
+        return timing.Turns(step, synchronize, usual, watched.cycle, uneven=True), fresh
 
     def _checked(self, result: dict[str, Any]) -> dict[str, Any]:
         changed = variables.changed(os.environ, self._given)

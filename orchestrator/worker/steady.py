@@ -21,9 +21,9 @@ def mean(costs: Sequence[float]) -> float:
 
 
 def spikes(costs: Sequence[float]) -> list[int]:
-    """The places of those that stand out."""
-    typical = sorted(costs)[(len(costs) - 1) // 2]
-    return [place for place, cost in enumerate(costs) if cost > _SPIKE * typical]
+    """The places of those that stand out. Jitter among steps that are all but free doesn't."""
+    least = max(_SPIKE * sorted(costs)[(len(costs) - 1) // 2], mean(costs))
+    return [place for place, cost in enumerate(costs) if cost > least]
 
 
 def whole_cycles(costs: Sequence[float]) -> Sequence[float]:

@@ -22,6 +22,8 @@ _WARM_UP_BLOCKS = 3
 _WARM_UP_SHARE = 0.3  # of a turn's timed calls
 _PATIENCE_SECONDS = 2.0  # for a step that keeps getting faster
 _STEADY = 1.05
+_GROWTH = 10  # from one block's calls to the next's, since a few cheap calls may hide a dear one
+_WORTH_NOTING = 1e-4  # seconds a call. A turn of faster calls spans the usual cycles anyway
 _QUEUED_CALLS = 8
 _LONGEST_WATCH = 5.0  # seconds, for enough calls or for a spike to come again
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -30,6 +32,11 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 class Timing(NamedTuple):
     samples: list[float]  # seconds a call, one for each block
     calls: int  # in each block
+
+
+class Watched(NamedTuple):
+    mean: float  # a loader's batches come in bursts, so that its median call is free
+    cycle: int  # calls after which a cost recurs, or 0
 
 
 class SetUpEachCall:
@@ -82,11 +89,12 @@ def warm_up(
     if previous > _SLOW_STEP_BUDGET and previous * _STEADY >= first > 0:
         return previous
     while True:
-        calls = min(calls * 10, _calls_to_fill(length, previous))
+        calls = min(calls * _GROWTH, _calls_to_fill(length, previous))
         latest = block(step, synchronize, calls)
         spent = time.perf_counter() - start
         is_steady = latest * _STEADY >= previous and spent >= _WARM_UP_BLOCKS * length
-        if is_steady or spent > _PATIENCE_SECONDS:
+        is_near_its_length = calls * _GROWTH >= _calls_to_fill(length, latest)
+        if is_near_its_length and (is_steady or spent > _PATIENCE_SECONDS):
             return latest
         previous = latest
 
@@ -96,23 +104,40 @@ def _still_speeding_up(samples: list[float]) -> bool:
     return min(samples[:half]) > max(samples[-half:]) * _STEADY
 
 
-def once(step: Step, synchronize: Step) -> Timing:
-    return Timing([block(step, synchronize, 1)], 1)
+def _noting_each_call(step: Step, seconds: list[float]) -> Step:
+    """On the host's clock. Blocks blur a cycle that is not a multiple of their length."""
+
+    def noted() -> None:
+        start = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - start)
+
+    return noted
 
 
-def watch(step: Step, synchronize: Step, estimate: float) -> Timing:
+def once(step: Step, synchronize: Step) -> Watched:
+    return Watched(block(step, synchronize, 1), 0)
+
+
+def watch(step: Step, synchronize: Step, estimate: float) -> Watched:
     """Block after block, which shows a late warm-up, and a cost that only some calls have."""
     calls = _calls_to_fill(BLOCK_SECONDS, estimate)
     blocks = max(_MIN_BLOCKS, min(BLOCKS, int(_SLOW_STEP_BUDGET / (estimate * calls))))
+    each: list[float] = []
+    if estimate > _WORTH_NOTING:
+        step = _noting_each_call(step, each)
     deadline = time.perf_counter() + _PATIENCE_SECONDS
     samples = [block(step, synchronize, calls) for _ in range(blocks)]
     while _still_speeding_up(samples) and time.perf_counter() < deadline:
-        calls = _calls_to_fill(BLOCK_SECONDS, samples[-1])
+        calls = min(calls * _GROWTH, _calls_to_fill(BLOCK_SECONDS, samples[-1]))
         samples = [block(step, synchronize, calls) for _ in range(blocks)]
     deadline = time.perf_counter() + _LONGEST_WATCH
     while steady.needs_more(samples, calls, blocks) and time.perf_counter() < deadline:
         samples.append(block(step, synchronize, calls))
-    return Timing(samples, calls)
+    cycle = steady.cycle_length(samples) * calls
+    if each and calls > 1:
+        cycle = steady.cycle_length(each[-len(samples) * calls :]) or cycle
+    return Watched(steady.long_run_mean(samples, calls, BLOCKS), round(cycle))
 
 
 class Turns:

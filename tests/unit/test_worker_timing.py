@@ -85,7 +85,7 @@ def in_turns(step, **known):
     ],
 )
 def test_warm_up_is_left_out(clock, cost):
-    assert watched(clock.step_of(cost)).samples == pytest.approx([MS] * timing.BLOCKS, rel=0.02)
+    assert watched(clock.step_of(cost)).mean == pytest.approx(MS, rel=0.02)
 
 
 def test_a_fast_step_is_called_until_it_fills_a_block(clock):
@@ -107,6 +107,21 @@ def test_turns_dont_fall_into_step_with_a_cost_that_recurs(clock, period, usual)
     assert turns.mean == pytest.approx(2 * usual, rel=0.06)
 
 
+@pytest.mark.parametrize(("period", "wait"), [(2, 0.02), (4, 0.08), (5, 0.02), (16, 0.08)])
+def test_a_step_that_is_free_between_its_waits_still_has_short_turns(clock, period, wait):
+    for phase in range(period):
+        clock.now = clock.calls = 0
+        costs = [wait, *(1e-4 / n for n in range(1, period))]  # calls are cold after a wait
+        step = clock.step_of(lambda call, phase=phase, costs=costs: costs[(call + phase) % period])
+        seen = watched(step)
+        turns = timing.Turns(step, lambda: None, seen.mean, seen.cycle, uneven=True)
+        assert clock.now < 10
+        while turns.needs_more:
+            turns.take()
+        assert turns.timing.calls <= 2 * period
+        assert turns.mean == pytest.approx(sum(costs) / period, rel=0.02)
+
+
 def test_a_step_that_never_stops_speeding_up_still_ends(clock):
     watched(clock.step_of(lambda call: 0.5 * 0.9**call + 1e-4))
     assert clock.now < 8
@@ -115,18 +130,24 @@ def test_a_step_that_never_stops_speeding_up_still_ends(clock):
 def test_queued_work_is_counted(clock):
     cuda = Cuda(clock)
     timed = watched(cuda.step_of(host=1e-5, device=MS), cuda.synchronize)
-    assert timed.samples == pytest.approx([MS] * timing.BLOCKS, rel=0.01)
+    assert timed.mean == pytest.approx(MS, rel=0.01)
+
+
+def split_of(step, cuda):
+    return timing.host_and_device(
+        step, cuda, timing.Timing([watched(step, cuda.synchronize).mean], 1)
+    )
 
 
 @pytest.mark.parametrize(("host", "device"), [(1e-5, MS), (MS, 1e-5), (MS, MS)])
 def test_host_and_device_time_are_split(clock, host, device):
     cuda = Cuda(clock)
     step = cuda.step_of(host, device)
-    split = timing.host_and_device(step, cuda, watched(step, cuda.synchronize))
+    split = split_of(step, cuda)
     assert split == pytest.approx({"host": host, "device": device})
 
 
 def test_a_step_that_waits_for_the_device_is_not_split(clock):
     cuda = Cuda(clock)
     step = cuda.step_of(MS, MS, waits=True)
-    assert timing.host_and_device(step, cuda, watched(step, cuda.synchronize)) == {}
+    assert split_of(step, cuda) == {}

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import statistics
 import sys
 import threading
 import time
@@ -146,9 +145,10 @@ class StepTimer:
             self._torch.cuda.synchronize(self._device)
         self._in_turns, kept = timeline, without_warm_up(timeline.blocks(), None)
         warm_from = kept[0].start.steps if kept else timeline.steps
-        typical = statistics.median(costs(kept) or [TURN_SECONDS])
+        # A loader's batches come in bursts, which hide its waits from a median or from a few steps.
+        usual = max(steady.mean(costs(kept) or [TURN_SECONDS]), TURN_SECONDS / timeline.steps)
         report = {"needs_more": not self._has_enough, "can_pause": bool(timeline.work_began)}
-        self._turns.wait(timeline.steps, warm_from, typical, report)
+        self._turns.wait(timeline.steps, warm_from, usual, report)
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
         elif self._turns.are_over and (result := self._timing(timeline, is_cut=True)):
