@@ -178,6 +178,18 @@ def false_finding_in_groups(rng):
     return bool(_analysis(rng, sizes, [], any_noise, benchmarks=3).findings)
 
 
+def false_finding_beside_a_cause(rng):
+    """With true causes, in any noise: a finding of which no pair changed that way."""
+    sizes = _any_of(rng, [*SHAPES[2:], (4,), (6,), (3, 3)])
+    cells, truth = factorial(sizes), planted(*_causes(rng, sizes, [1.05, 1.08, 1.15]))
+    run = invent(cells, 1, truth, any_noise(rng, (len(cells), 1)))
+    cost = {cell.id: truth(cell.axes, "b0") for cell in run.header.cells}
+    return any(
+        all(math.log(cost[new] / cost[old]) * math.log(f.ratio) <= 0 for old, new in f.pairs)
+        for f in analyse(run).findings
+    )
+
+
 def _true_findings(sizes, causes):
     for cause, ratio in causes:
         entered = any(value != "0" for value in cause.values())
@@ -274,6 +286,7 @@ TARGETS: dict[Callable, str] = {
     false_finding_in_resampled_noise: "at most 0.5%",
     false_finding_in_few_rounds: "at most 0.5%",
     false_finding_in_groups: "at most 0.5%",
+    false_finding_beside_a_cause: "at most 0.5%",
     exact_cause: "97% or more",
     exact_cause_at_5_percent: "",
     exact_cause_between_two_cells: "",

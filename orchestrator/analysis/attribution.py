@@ -10,7 +10,7 @@ from ..model.findings import Finding
 from ..stats.arrays import Bools, Floats, Ints
 from ..stats.budget import Decision
 from ..stats.contrast import Contrast
-from ..stats.rates import CONFIDENCE
+from ..stats.rates import CONFIDENCE, FALSE_FINDING_RATE
 from .causes import Cause, causes_of, distinct, separating_cells
 from .design import Move
 from .pairs import DecidedSeries
@@ -56,7 +56,11 @@ class Attribution:
         if steps is None:
             apart = (sizes < typical / 2) & (sizes + own.margin(1 - CONFIDENCE) < typical)
         else:
-            apart = sign * steps < self._half_threshold
+            apart = ~changed & (sign * steps < self._half_threshold)
+            # A noisy cell can fall out of a group by chance, which would add a false condition.
+            if apart.any():
+                mean = self._mean(move.old[apart], move.new[apart])
+                apart &= sign * mean.size + float(mean.margin(FALSE_FINDING_RATE)) < typical
         decided_otherwise = (decision != Decision.UNDECIDED) & (sizes < typical / 2)
         return np.asarray(~changed & (apart | decided_otherwise))
 

@@ -128,6 +128,13 @@ class Design:
             start += len(old)
         return moves
 
+    def _claims(self, move: Move) -> Iterator[Ints]:
+        places = np.arange(move.places.start, move.places.stop)
+        yield places
+        for column in self.codes[move.new].T:
+            if len(values := np.unique(column)) > 1:
+                yield from (places[column == value] for value in values)
+
     @cached_property
     def pairs(self) -> Pairs:
         """Those of every move, in the order of the moves."""
@@ -135,4 +142,5 @@ class Design:
             np.concatenate(ends) for ends in zip(*((m.old, m.new) for m in self.moves), strict=True)
         )
         groups = groups_of(self.codes) if len(self.codes) > 2 else None
-        return Pairs(old, new, self.hosts[old] != self.hosts[new], groups)
+        claims = [claim for move in self.moves for claim in self._claims(move)]
+        return Pairs(old, new, self.hosts[old] != self.hosts[new], groups, claims)

@@ -1,5 +1,6 @@
 """Tables of log costs and the pairs of cells to compare -> a decision on each pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from .contrast import Contrast
 from .fit import Fit, fit_levels, unpaired_differences, unpaired_levels
 from .groups import Groups
 from .pooling import pool
+from .rates import FALSE_FINDING_RATE
 
 STATES: dict[int, PairState] = {
     Decision.UNDECIDED: "unclear",
@@ -31,6 +33,7 @@ class Pairs:
     new: Ints
     unpaired: Bools  # on different hosts, so that they can share no round
     groups: Groups | None  # of cells that may be pooled
+    claims: Sequence[Ints] = ()  # the pairs of each change of value, and of each condition on it
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,16 @@ def _has_unexcused_outliers(fit: Fit, pairs: Pairs) -> Bools:
     return np.asarray(often[:, pairs.old] | often[:, pairs.new])
 
 
+def _borne_out(fit: Fit, pairs: Pairs, found: Bools, sign: int) -> Bools:
+    """A noisy cell fits either side of a split, so each claim needs evidence from its own cells."""
+    kept = found.copy()
+    for places in pairs.claims:
+        if (own := places[found[places]]).size:
+            mean = fit.mean_difference(pairs.old[own], pairs.new[own])
+            kept[own] &= sign * mean.size > float(mean.margin(FALSE_FINDING_RATE))
+    return kept
+
+
 def _with_pooling(decided: Decisions, budget: Budget) -> Decisions:
     """Only undecided pairs are touched, so pooling never overrules a pair."""
     pairs, own = decided.pairs, decided.contrast
@@ -94,7 +107,9 @@ def _with_pooling(decided: Decisions, budget: Budget) -> Decisions:
     found = model.changes(pairs.old, pairs.new, budget) & (own.degrees > 0) & ~pairs.unpaired
     for sign, changed in ((1, Decision.SLOWER), (-1, Decision.FASTER)):
         excluded = budget.is_no_slower(own if sign > 0 else -own)
-        decision[found & (sign * step > 0) & ~excluded & (decision == Decision.UNDECIDED)] = changed
+        pooled = found & (sign * step > 0) & ~excluded
+        if (pooled & (is_open := decision == Decision.UNDECIDED)).any():
+            decision[_borne_out(decided.fit, pairs, pooled, sign) & is_open] = changed
     # Pooling can't clear a pair, so one that it calls faster must still show that it's no slower.
     settled = (decision == Decision.SLOWER) | ((decision == Decision.FASTER) & decided.no_slower)
     worth_more = decided.worth_more_rounds & ~settled

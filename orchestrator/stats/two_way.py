@@ -13,6 +13,8 @@ LEAST_VARIANCE = 0.0005**2  # no timing repeats better, whatever its printed dig
 _MOST_SWEEPS = 500  # a whole table needs two, and one with many holes some dozens
 _CONVERGED = 1e-7  # far below the least noise
 _REWEIGHTINGS = 2  # the first finds the noisy cells, and the second frees the rest of their pull
+# Once a quiet cell is decided and leaves, its partner takes half of a noisy one's noise at first.
+_FEW_CELLS, _TIMES_FOR_FEW = 4, 3
 _DEGREES_AN_OUTLIER = 1  # without it, a few rounds give too many false findings
 _DEGREES_LENT_A_ROUND = 3.0  # so that a cell's own rounds are at least a quarter of the evidence
 
@@ -66,7 +68,9 @@ def fit_two_way(logs: Floats, kept: Bools, observed: Bools, set_aside: Floats) -
     """Each value that was `set_aside` costs one more degree, since choosing flatters the rest."""
     count, trust = kept.sum(axis=2), np.ones(kept.shape[:2])
     # A noisy cell should have less say in the drift. Of two cells, neither can be told noisier.
-    for _ in range(1 + (_REWEIGHTINGS if logs.shape[1] > 2 else 0)):
+    cells = logs.shape[1]
+    again = 0 if cells <= 2 else _REWEIGHTINGS * (_TIMES_FOR_FEW if cells <= _FEW_CELLS else 1)
+    for _ in range(1 + again):
         weights = kept * trust[..., None]
         level, drift = _levels_and_drift(logs, kept, weights)
         leverage = weights / np.maximum(weights.sum(axis=1, keepdims=True), TINY)

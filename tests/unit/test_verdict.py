@@ -117,6 +117,17 @@ def test_the_targets_in_small(trial, trials, least, most):
     assert least <= verdict.rate(trial, trials)[0] <= most
 
 
+@pytest.mark.parametrize("sizes", [(3,), (2, 2)])
+def test_a_noisy_cell_is_no_cause_and_no_condition_and_hides_none(sizes):
+    cells, found = factorial(sizes), []
+    spread = np.array([[0.015]] * (len(cells) - 1) + [[0.15]])
+    for seed in range(20):
+        noise = verdict.usual_noise(np.random.default_rng(seed), (len(cells), 1), spread)
+        found += named(invent(cells, 1, planted(({"a": "1"}, 1.08)), noise))
+    assert found == [({"a": "1"}, "slower")] * len(found)
+    assert len(found) >= 17
+
+
 def test_an_axis_is_cleared_for_a_metric_and_not_for_the_whole_benchmark():
     run = run_of(factorial([2, 2]), ({"b": "1"}, 2), spread=0.002)
 
