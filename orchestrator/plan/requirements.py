@@ -78,6 +78,8 @@ def read_text(file: Path, named_at: str) -> str:
 def _declared(file: Path, text: str, extras: tuple[str, ...]) -> Declared | None:
     """None for a plain requirements file."""
     try:
+        if not text.strip() and file.suffix in (".toml", ".lock", ".yml", ".yaml"):
+            raise ValueError("it is empty; write it again with the tool that made it")
         if is_pasted(text):
             return from_collect_env(text).declared
         if file.suffix == ".toml" or _IS_TOML.search(text):

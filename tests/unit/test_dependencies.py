@@ -115,6 +115,10 @@ def test_a_lock_says_that_its_hashes_were_dropped(tmp_path):
     ("name", "text", "message"),
     [
         ("uv.lock", 'version = 1\n[[package]]\nname = "a', "Unterminated string"),
+        ("uv.lock", "", "it is empty"),
+        ("pylock.toml", "\n", "it is empty"),
+        ("uv.lock", "version = 1\n", "lists no packages"),
+        ("pylock.toml", 'lock-version = "1.0"\n', "lists no packages"),
         ("environment.yml", "name: x", 'no list of "dependencies"'),
         ("frozen.txt", "mine @ file:///home/someone/mine", "does not exist"),
         ("setup.py", "setup()", "pip freeze"),

@@ -157,6 +157,9 @@ def from_pylock(document: Table) -> Declared:
 
 def from_toml(document: Table) -> Declared:
     """By what it holds, since people rename a copy to compare it."""
+    is_a_lock = bool({"lock-version", "version"} & document.keys())
+    if is_a_lock and not {"package", "packages"} & document.keys():
+        raise ValueError("it lists no packages, so it may be cut short; write it again")
     if "lock-version" in document:
         return from_pylock(document)
     if "package" in document and "metadata" in document:
