@@ -17,7 +17,7 @@ from .comparisons import comparisons_of
 from .coverage import hidden_by_the_allocator, not_compared
 from .nightly import nightly_findings
 from .observed import Observed
-from .outputs import output_changes, output_findings
+from .output_changes import output_changes, output_findings
 from .pairs import DecidedSeries, decide
 
 _ECHO = 1 / 3  # of a first call's change. Where the step explains less, the rest is news
