@@ -5,6 +5,7 @@ python -m benchmarks.search [TRIALS]
 
 import math
 import sys
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -78,19 +79,49 @@ def culprit_without_a_step(rng):
     return bool(first_bad(measure, 1000)), len(measure.tried), measure.processes
 
 
-def causes_among_eight(rng, machine=NOISY):
+def uneven(cost, rng):
+    """One point in five has 15% more noise, in all of its processes."""
+    spread = defaultdict(lambda: 0.15 * (rng.random() < 0.2))
+    return lambda point, quantity: cost(point, quantity) * math.exp(rng.normal(0, spread[point]))
+
+
+def wrong_step_in_uneven_noise(rng):
+    """A step is named, and there is none at that place."""
+    at = int(rng.integers(1, 1000))
+    measure = Planted(uneven(history({at: 1.2}), rng), rng)
+    return bool(set(first_bad(measure, 1000)) - {at}), len(measure.tried), measure.processes
+
+
+def isolated(rng, machine, disturbed=lambda cost, _: cost):
     """One cause, two independent ones, a pair that needs both, or one that another worsens."""
     a, b = map(str, rng.choice(list("abcdefgh"), 2, replace=False))
     kinds = [{a: 1.2}, {a: 1.2, b: 1.3}, {a + b: 1.3}, {a: 1.4, a + b: 2.8}]
     causes = kinds[rng.integers(len(kinds))]
-    measure = Planted(
-        lambda point, _: math.prod(r for axes, r in causes.items() if set(axes) <= point),
-        rng,
-        machine,
-    )
+
+    def cost(point, _):
+        return math.prod(ratio for axes, ratio in causes.items() if set(axes) <= point)
+
+    measure = Planted(disturbed(cost, rng), rng, machine)
     found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns.get(WORK)
-    named = {effect.axes for effect in found.effects} if found else None
-    return named == set(map(frozenset, causes)), len(measure.tried), measure.processes
+    return (
+        found.effects if found else [],
+        set(map(frozenset, causes)),
+        len(measure.tried),
+        measure.processes,
+    )
+
+
+def causes_among_eight(rng, machine=NOISY):
+    effects, true, *effort = isolated(rng, machine)
+    return {effect.axes for effect in effects} == true, *effort
+
+
+def wrong_axis_in_uneven_noise(rng):
+    """An axis with no effect is named, other than beside a true one that it can't be told from."""
+    effects, true, *effort = isolated(rng, NOISY, uneven)
+    guilty = set().union(*true)
+    wrong = (e.axes.isdisjoint(guilty) if e.confounded else e.axes - guilty for e in effects)
+    return any(wrong), *effort
 
 
 def one_step_when_quiet(rng):
@@ -106,6 +137,8 @@ TARGETS = {
     two_steps: "",
     culprit_without_a_step: "at most 0.1%",
     causes_among_eight: "at most 16 cells",
+    wrong_step_in_uneven_noise: "at most 0.5%",
+    wrong_axis_in_uneven_noise: "at most 0.5%",
     one_step_when_quiet: "",
     causes_when_quiet: "",
 }
@@ -117,7 +150,7 @@ if __name__ == "__main__":
             generators = map(np.random.default_rng, range(trials))
             true, tried, processes = np.array(list(pool.map(trial, generators, chunksize=20))).T
             print(
-                f"{trial.__name__:24}{true.mean():7.2%} of {trials}; tried {tried.mean():.1f} "
+                f"{trial.__name__:28}{true.mean():7.2%} of {trials}; tried {tried.mean():.1f} "
                 f"(at most {tried.max()}), {processes.mean():.0f} processes.  {target}",
                 flush=True,
             )

@@ -8,7 +8,7 @@ from benchmarks.invented import Machine
 from benchmarks.search import WORK, Planted, first_bad, history
 from orchestrator.diagnose.search import explain
 from orchestrator.diagnose.search.bisect import bisect
-from orchestrator.diagnose.search.experiment import OutOfTime
+from orchestrator.diagnose.search.experiment import Experiment, OutOfTime
 from orchestrator.diagnose.search.isolate import Space, isolate
 from orchestrator.model.run import Options
 
@@ -109,6 +109,19 @@ def test_isolate_names_every_cause_that_is_enough_by_itself(causes):
     found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns[WORK]
     assert sorted("".join(effect.axes) for effect in found.effects) == list(causes)
     assert (found.each_is_enough, found.cured) == (True, True)
+
+
+@pytest.mark.parametrize(("seed", "named"), [(237, ["d"]), (358, ["ef"]), (516, ["abc"])])
+def test_a_noisy_cell_adds_no_group_of_harmless_axes_to_the_causes(seed, named):
+    effects, *_ = search.isolated(np.random.default_rng(seed), search.NOISY, search.uneven)
+    assert ["".join(sorted(effect.axes)) for effect in effects] == named
+
+
+def test_a_cell_that_was_not_measured_shows_no_change():
+    """Of more than three axes, only some subsets are."""
+    experiment = Experiment(planted(history({1: 2.0})), ["0", "1"], Options())
+    experiment.more([WORK], 6)
+    assert [experiment.changed(WORK, "0", point) for point in "12"] == [True, False]
 
 
 def test_the_quieter_the_machine_the_fewer_rounds_a_probe_takes():

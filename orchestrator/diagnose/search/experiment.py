@@ -94,6 +94,8 @@ class Experiment(Generic[Point]):
 
     def has(self, quantity: Quantity, *points: Point) -> bool:
         """A point that failed in half of the rounds or more counts as broken."""
+        if not set(points) <= set(self.points):
+            return False
         rounds = self._fit(quantity).rounds
         most = {p: 0 if p in self._dropped else rounds.max() - self._sat_out[p] for p in points}
         return all(rounds[self.points.index(p)] > max(most[p] // 2, 1) for p in points)

@@ -45,6 +45,14 @@ def _orders(points: Sequence[Switched], start: Switched) -> Iterator[list[Switch
         yield from ([start, *rest] for rest in _orders(points, point))
 
 
+def _repeats(effect: Effect, effects: Sequence[Effect], experiment: Experiment[Switched]) -> bool:
+    """Where not every subset was measured, a group can show again what fewer of its axes do."""
+    return effect.confounded and any(
+        other.axes < effect.axes and not experiment.is_sure(effect.contrast + -other.contrast)
+        for other in effects
+    )
+
+
 def _effects(
     experiment: Experiment[Switched], quantity: Quantity, points: Sequence[Switched]
 ) -> list[Effect]:
@@ -67,9 +75,10 @@ def _effects(
         # Causes that each do it alone add up to less, and then to more, than their parts.
         last_steps = (experiment.between(quantity, point - {axis}, point).size for axis in shown)
         needs_them_all = all(step / excess.size > _PART_OF_IT for step in last_steps)
-        if excess.size * sign > 0 and rise.size * sign > 0 and needs_them_all:
+        is_a_rise = rise.size * sign > 0 and experiment.is_sure(rise)
+        if excess.size * sign > 0 and is_a_rise and needs_them_all:
             effects.append(Effect(shown or point - before, before, point, rise, not shown))
-    return effects
+    return [effect for effect in effects if not _repeats(effect, effects, experiment)]
 
 
 def _smallest(
