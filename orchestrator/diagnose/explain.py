@@ -122,7 +122,8 @@ class Explainer:
         session.cells.set_ends(list(ends.values()), [a for r in remedies for a in r.as_axis])
         known = {session.cells.cell(typed).id: end for end, typed in ends.items()}
         cells = {p: known.get(session.cells.cell(self._typed(p)).id, p) for p in by_point}
-        session.progress.say(f"measuring both cells, and {counted(len(remedies), 'possible cure')}")
+        tried = f", and {counted(len(remedies), 'possible cure')}" if remedies else ""
+        session.progress.say(f"measuring both cells{tried}")
         gap, cures = explain.try_cures(
             cells,
             session.measurer(self._typed),
