@@ -35,8 +35,13 @@ class Timing(NamedTuple):
 
 
 class Watched(NamedTuple):
-    mean: float  # a loader's batches come in bursts, so that its median call is free
+    timing: Timing
     cycle: int  # calls after which a cost recurs, or 0
+
+    @property
+    def mean(self) -> float:
+        """A loader's batches come in bursts, so that its median call is free."""
+        return steady.long_run_mean(*self.timing, BLOCKS)
 
 
 class SetUpEachCall:
@@ -116,7 +121,7 @@ def _noting_each_call(step: Step, seconds: list[float]) -> Step:
 
 
 def once(step: Step, synchronize: Step) -> Watched:
-    return Watched(block(step, synchronize, 1), 0)
+    return Watched(Timing([block(step, synchronize, 1)], 1), 0)
 
 
 def watch(step: Step, synchronize: Step, estimate: float) -> Watched:
@@ -137,7 +142,7 @@ def watch(step: Step, synchronize: Step, estimate: float) -> Watched:
     cycle = steady.cycle_length(samples) * calls
     if each and calls > 1:
         cycle = steady.cycle_length(each[-len(samples) * calls :]) or cycle
-    return Watched(steady.long_run_mean(samples, calls, BLOCKS), round(cycle))
+    return Watched(Timing(samples, calls), round(cycle))
 
 
 class Turns:

@@ -198,7 +198,9 @@ def test_scripts_take_turns_and_a_loader_gains_nothing_from_its_waits(project, t
     entry = "benchmarks: [{command: python train.py, steps: auto}]"
     project.matrix("env.COPY: [a, b]", entry, python=sys.executable)
     project.run("bench", "--rounds", 1)
-    runs = [len(list(run)) for _, run in itertools.groupby((tmp_path / "diary").read_text())]
+    diary = (tmp_path / "diary").read_text()
+    assert diary.count("ab") > 2
+    runs = [len(list(run)) for _, run in itertools.groupby(diary)]
     assert max(runs) <= 48  # two turns of 16 steps can follow each other, in over 100 steps a cell
     for process in project.stored().processes:
         assert 0.0185 < process.results["train"].seconds < 0.03

@@ -65,7 +65,7 @@ def clock(monkeypatch):
 
 
 def watched(step, synchronize=lambda: None):
-    return timing.watch(step, synchronize, timing.warm_up(step, synchronize))
+    return timing.watch(step, synchronize, timing.warm_up(step, synchronize)).timing
 
 
 def in_turns(step, **known):
@@ -85,7 +85,7 @@ def in_turns(step, **known):
     ],
 )
 def test_warm_up_is_left_out(clock, cost):
-    assert watched(clock.step_of(cost)).mean == pytest.approx(MS, rel=0.02)
+    assert watched(clock.step_of(cost)).samples == pytest.approx([MS] * timing.BLOCKS, rel=0.02)
 
 
 def test_a_fast_step_is_called_until_it_fills_a_block(clock):
@@ -113,7 +113,7 @@ def test_a_step_that_is_free_between_its_waits_still_has_short_turns(clock, peri
         clock.now = clock.calls = 0
         costs = [wait, *(1e-4 / n for n in range(1, period))]  # calls are cold after a wait
         step = clock.step_of(lambda call, phase=phase, costs=costs: costs[(call + phase) % period])
-        seen = watched(step)
+        seen = timing.watch(step, lambda: None, timing.warm_up(step, lambda: None))
         turns = timing.Turns(step, lambda: None, seen.mean, seen.cycle, uneven=True)
         assert clock.now < 10
         while turns.needs_more:
@@ -130,24 +130,18 @@ def test_a_step_that_never_stops_speeding_up_still_ends(clock):
 def test_queued_work_is_counted(clock):
     cuda = Cuda(clock)
     timed = watched(cuda.step_of(host=1e-5, device=MS), cuda.synchronize)
-    assert timed.mean == pytest.approx(MS, rel=0.01)
-
-
-def split_of(step, cuda):
-    return timing.host_and_device(
-        step, cuda, timing.Timing([watched(step, cuda.synchronize).mean], 1)
-    )
+    assert timed.samples == pytest.approx([MS] * timing.BLOCKS, rel=0.01)
 
 
 @pytest.mark.parametrize(("host", "device"), [(1e-5, MS), (MS, 1e-5), (MS, MS)])
 def test_host_and_device_time_are_split(clock, host, device):
     cuda = Cuda(clock)
     step = cuda.step_of(host, device)
-    split = split_of(step, cuda)
+    split = timing.host_and_device(step, cuda, watched(step, cuda.synchronize))
     assert split == pytest.approx({"host": host, "device": device})
 
 
 def test_a_step_that_waits_for_the_device_is_not_split(clock):
     cuda = Cuda(clock)
     step = cuda.step_of(MS, MS, waits=True)
-    assert split_of(step, cuda) == {}
+    assert timing.host_and_device(step, cuda, watched(step, cuda.synchronize)) == {}
