@@ -6,6 +6,8 @@ Subcommands import what they call only when they run, so that `--help` is instan
 import gc
 import signal
 import sys
+import time
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -81,10 +83,24 @@ def _matrix(
     """PyTorch got slower between two environments. Find the change that did it."""
 
 
+def _interrupter() -> Callable[..., None]:
+    """`timeout` sends its signal twice, and the second would cut the clean-up short."""
+    deaf_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() > deaf_until:
+            deaf_until = time.monotonic() + 1
+            raise KeyboardInterrupt
+
+    return interrupt
+
+
 def main() -> None:
+    interrupt = _interrupter()
     gc.set_threshold(100_000)  # a large run is millions of small records, with no cycles
     for stop in (signal.SIGINT, signal.SIGTERM):  # a script's `matrix bench &` ignores the first
-        signal.signal(stop, signal.default_int_handler)
+        signal.signal(stop, interrupt)
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(encoding="utf-8", errors="replace")
     try:

@@ -21,7 +21,7 @@ from ..model.question import QUESTIONS, Question
 from ..model.run import Run
 from ..model.text import digest
 from ..plan.planning import Selection
-from ..runtimes.worker import Worker, WorkerOutput
+from ..runtimes.worker import Worker, WorkerOutput, waiting_notice
 from ..spec.expand import AxisValues
 from ..spec.points import exact_values
 from ..spec.values import axis_problem
@@ -161,7 +161,8 @@ class SearchSession:
             return WorkerOutput({}, "")
         header = replace(self.run.header, cells=(cell,), tasks=tuple(tasks))
         devices, launcher = launching.for_one_cell(header, self.cells.plan, self.machine)
-        with contextlib.closing(Worker(launcher.open(cell, devices[0]))) as worker:
+        worker = Worker(launcher.open(cell, devices[0]), waiting_notice(self.progress))
+        with contextlib.closing(worker):
             worker.start(
                 replace(launcher.job(cell, devices[0]), profile=True, survey=survey),
                 launcher.archive(cell),

@@ -14,7 +14,7 @@ from ..model.hosts import LOCAL
 from ..model.progress import Progress, Silent
 from ..model.run import Header, Options
 from ..plan.planning import Plan
-from ..runtimes.worker import Worker
+from ..runtimes.worker import Worker, waiting_notice
 from ..spec import tasks
 from . import launching
 
@@ -22,7 +22,12 @@ _MOST_CELLS = 3  # that are tried, since the tests may not import in some
 
 
 def _collected_in(
-    cell: Cell, asked: Sequence[Task], plan: Plan, options: Options, machine: Machine
+    cell: Cell,
+    asked: Sequence[Task],
+    plan: Plan,
+    options: Options,
+    machine: Machine,
+    progress: Progress,
 ) -> dict[str, list[list[str]]]:
     if not cell.environment:
         raise MatrixError(f"the tests can't be collected without an environment: {cell.reason}")
@@ -33,7 +38,8 @@ def _collected_in(
         )
     header = Header("", "bench", "", options, plan.axes, (cell,), tuple(asked))
     devices, launcher = launching.for_one_cell(header, plan, machine)
-    with contextlib.closing(Worker(launcher.open(cell, devices[0]))) as worker:
+    worker = Worker(launcher.open(cell, devices[0]), waiting_notice(progress))
+    with contextlib.closing(worker):
         worker.start(launcher.job(cell, devices[0]), launcher.archive(cell))
         worker.run([task.name for task in asked])
         whole = worker.outcome().result
@@ -59,7 +65,7 @@ def with_tests_collected(
                 if may_build
                 else find_built_cells(alone, machine, Silent())
             )
-            found = _collected_in(built, asked, plan, options, machine)
+            found = _collected_in(built, asked, plan, options, machine, progress)
         except MatrixError as error:
             errors.append(error)
             continue

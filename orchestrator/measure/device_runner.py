@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ..model.device import Device
 from ..model.errors import MatrixError
-from ..runtimes.worker import Worker
+from ..runtimes.worker import Worker, waiting_notice
 from .jobs import blank_process, filled, in_running_order
 from .room import Room
 from .schedule import Group, Schedule
@@ -28,7 +28,8 @@ def _member(share: Share, started: Future[Worker]) -> Member:
 class DeviceRunner:
     def __init__(self, device: Device, schedule: Schedule, launcher: Launcher) -> None:
         self._device, self.schedule, self._placement = device, schedule, launcher.placement
-        self._starter, self._room = Starter(device, launcher), Room()
+        self._starter = Starter(device, launcher, waiting_notice(schedule.progress))
+        self._room = Room()
 
     def _record(self, group: Group, member: Member, started: Future[Worker], seen: Reply) -> None:
         recorder = self.schedule.recorder

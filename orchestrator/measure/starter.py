@@ -26,7 +26,8 @@ class Launcher:
 
 
 class Starter:
-    def __init__(self, device: Device, launcher: Launcher) -> None:
+    def __init__(self, device: Device, launcher: Launcher, on_wait: Callable[[], None]) -> None:
+        self._on_wait = on_wait
         self._device, self._launcher, self._placement = device, launcher, launcher.placement
         self._starting = ThreadPoolExecutor(self._placement.waiting or self._placement.together)
         self._ending = ThreadPoolExecutor(self._placement.alive)
@@ -40,7 +41,7 @@ class Starter:
             raise MatrixError("interrupted")
         job, worker = (
             self._launcher.job(cell, self._device),
-            Worker(self._launcher.open(cell, self._device)),
+            Worker(self._launcher.open(cell, self._device), self._on_wait),
         )
         with self._lock:
             self._alive.add(worker)

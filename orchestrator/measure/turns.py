@@ -40,7 +40,7 @@ class Line(Protocol):
 
     def send(self, request: str, *arguments: object) -> None: ...
 
-    def reply(self, on_wait: Callable[[], None] = ...) -> Reply: ...
+    def reply(self) -> Reply: ...
 
 
 @dataclass(eq=False)
@@ -60,10 +60,10 @@ class Member:
         if self.line and not self.lost:
             self.line.send(request, *arguments)
 
-    def reply(self, on_wait: Callable[[], None] = lambda: None) -> Reply:
+    def reply(self) -> Reply:
         if self.line and not self.lost:
             try:
-                return self.line.reply(on_wait)
+                return self.line.reply()
             except MatrixError as error:
                 self.lost = str(error)
         return {"status": "lost"}
@@ -291,7 +291,7 @@ class Conductor:
         if not holder:
             return {}
         holder.send("hold")
-        holder.reply(lambda: self._rules.show(holder.cell, "waiting for another matrix command"))
+        holder.reply()
         self._run_all(tasks)
         _tell_all(self._members, "finish")
         seen = holder.ask("release")

@@ -76,7 +76,7 @@ def building_turn(progress: Progress) -> Iterator[None]:
         try:
             for line in holder.stdout or ():
                 if "waiting" in line:
-                    progress.say("Waiting for another matrix command to finish a timing")
+                    progress.say("waiting for another matrix command to finish a timing")
                 if "ready" in line:
                     break
             else:

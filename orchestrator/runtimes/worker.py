@@ -12,6 +12,7 @@ from typing import Any
 
 from ..model.errors import MatrixError
 from ..model.faults import telling_lines
+from ..model.progress import Progress
 from ..model.text import redact
 from .host import WORKER_FOLDER
 from .protocol import WORKER_PACKAGE, Sandbox
@@ -89,9 +90,15 @@ def unpack(archive: bytes, folder: Path) -> None:
         tar.extractall(folder)
 
 
+def waiting_notice(progress: Progress) -> Callable[[], None]:
+    """It speaks once, however many workers wait."""
+    return cache(lambda: progress.say("waiting for a build or another timing to free the machine"))
+
+
 class Worker:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, on_wait: Callable[[], None] = lambda: None) -> None:
+        """`on_wait` is called if a build or another timing has the machine."""
+        self._sandbox, self._on_wait = sandbox, on_wait
         self._printed: list[bytes] = []
         self._signals = self._read_signals()
 
@@ -109,12 +116,11 @@ class Worker:
         """A request is a public method of the worker's Supervisor."""
         self._sandbox.send(json.dumps([request, *arguments]))
 
-    def reply(self, on_wait: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        """`on_wait` is called if another command has the machine."""
+    def reply(self) -> dict[str, Any]:
         for signal in self._signals:
             if signal.startswith("reply "):
                 return dict(json.loads(signal.removeprefix("reply ")))
-            on_wait()
+            self._on_wait()
         printed = redact(b"\n".join(self._printed).decode(errors="replace"))
         why = telling_lines(printed) or "it was killed, perhaps for lack of memory"
         raise MatrixError(f"the worker stopped early: {why}")

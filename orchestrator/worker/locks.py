@@ -10,10 +10,13 @@ import contextlib
 import fcntl
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import Iterator, Sequence
 
 from .signals import announce
+
+_SECONDS_TO_A_NOTICE = 1.0  # one command's own workers meet at the turnstile, for a moment
 
 
 def _open(path: Path) -> int:
@@ -32,11 +35,7 @@ def _open(path: Path) -> int:
 def _held(path: Path, mode: int) -> Iterator[None]:
     descriptor = _open(path)
     try:
-        try:
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            announce("waiting")
-            fcntl.flock(descriptor, mode)
+        fcntl.flock(descriptor, mode)
         yield
     finally:
         os.close(descriptor)
@@ -48,11 +47,15 @@ def _turn(folder: Path, ours: str, theirs: str, devices: Sequence[str]) -> Itera
     with contextlib.suppress(PermissionError):
         folder.chmod(0o1777)
     with contextlib.ExitStack() as held:
+        notice = threading.Timer(_SECONDS_TO_A_NOTICE, announce, ["waiting"])
+        notice.start()
+        held.callback(notice.cancel)
         for device in sorted(devices):
             held.enter_context(_held(folder / f"device-{device}", fcntl.LOCK_EX))
         # The turnstile keeps newcomers out while we wait for the other side to drain.
         with _held(folder / "turnstile", fcntl.LOCK_EX), _held(folder / theirs, fcntl.LOCK_EX):
             held.enter_context(_held(folder / ours, fcntl.LOCK_SH))
+        notice.cancel()
         yield
 
 

@@ -7,9 +7,13 @@ import random
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from orchestrator import cli
+from orchestrator.model.progress import Silent
+from orchestrator.runtimes.host import building_turn
 from orchestrator.store.runs import Results
 
 from ..support.packages import LIBRARY_MATRIX
@@ -158,6 +162,29 @@ def test_an_interrupt_leaves_nothing(project, runtime, tmp_path, request, how):
     assert process.returncode == 130
     assert processes_of(tmp_path) == containers_of(process, runtime, request) == []
     assert "--resume" in project.run("report", code=3).stdout
+
+
+@pytest.mark.parametrize("command", ["bench", "why"])
+def test_it_says_that_it_waits_for_a_build_and_can_be_stopped(project, tmp_path, command):
+    project.printing("10 * A", "env.A: [1, 2]")
+    options = [] if command == "bench" else [*sides_of(project), "--", "sh", "cost.sh"]
+    with building_turn(Silent()), project.start(command, *options) as process:
+        assert any(line.startswith("waiting for a build") for line in process.stderr)
+        process.terminate()
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+    assert process.returncode == 130
+    assert processes_left(tmp_path, 30) == []
+
+
+def test_a_signal_that_comes_twice_interrupts_once(monkeypatch):
+    interrupt, interrupted = cli._interrupter(), []
+    for now in (10.0, 10.001, 12.0):
+        monkeypatch.setattr(cli, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        try:
+            interrupt(signal.SIGINT, None)
+        except KeyboardInterrupt:
+            interrupted.append(now)
+    assert interrupted == [10.0, 12.0]
 
 
 def test_after_kill_9_timing_stops_and_the_next_command_clears_up(

@@ -46,7 +46,7 @@ class Worker:
     def send(self, request, *arguments):
         self.answer = getattr(self, request, lambda *_: {})(*arguments)
 
-    def reply(self, on_wait=None):
+    def reply(self):
         return self.answer
 
     def begin(self, name, in_turns):
