@@ -11,6 +11,7 @@ from typing import Any
 from ..hosts.machine import Machine
 from ..measure import launching, starting
 from ..measure.rounds import run_rounds, with_left_jobs
+from ..measure.schedule import Probe
 from ..model.answer import Answer, Quantity
 from ..model.benchmark import Task, benchmark_names
 from ..model.cell import Cell
@@ -55,9 +56,7 @@ class SearchSession:
         self._deadline = time.monotonic() + (self.options.budget or float("inf"))
         self._times_asked = Counter[str]()
         self._sightings = Sightings(self)
-        self._gaps: dict[
-            str, float
-        ] = {}  # by benchmark, between the first cells that were compared
+        self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
 
     def change_header(self, **changes: Any) -> None:
         self.run = replace(self.run, header=replace(self.run.header, **changes))
@@ -104,8 +103,9 @@ class SearchSession:
             tasks=tuple(tasks),
             options=replace(self.options, rounds=rounds, budget=None, seed=seed),
         )
+        asked = Probe(probe, self._gaps, len(self.run.rounds))
         new = run_rounds(
-            Run(part), self.cells.plan, self.folder, self.machine, self.progress, probe, self._gaps
+            Run(part), self.cells.plan, self.folder, self.machine, self.progress, asked
         )
         self.run = replace(
             self.run,

@@ -69,7 +69,7 @@ class DeviceRunner:
             show=lambda cell, doing: schedule.show(group, cell, doing),
             say=schedule.progress.say,
             make_room=self._starter.make_room,
-            sought=schedule.sought if schedule.probe else None,
+            sought=schedule.probe.sought if schedule.probe else None,
         )
         tasks = in_running_order(schedule.recorder.run.header.tasks)
         shuffler = random.Random(f"{group.seed}/{shares[0][0].id}")

@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 
 from ..analysis.stopping import advise
@@ -18,7 +17,7 @@ from . import launching
 from .device_runner import DeviceRunner, Runner, run_side_by_side
 from .jobs import Files, blank_process
 from .recorder import RunRecorder
-from .schedule import Schedule
+from .schedule import Probe, Schedule
 from .slurm_runner import SlurmRunner, collect_left_jobs
 
 _MOST_TELLING_FIRST = ("interrupted", "budget", "futile", "limit", "rounds", "settled", "empty")
@@ -51,8 +50,7 @@ def run_rounds(
     folder: RunFolder,
     machine: Machine,
     progress: Progress,
-    probe: str | None = None,
-    sought: Mapping[str, float] | None = None,
+    probe: Probe | None = None,
 ) -> Run:
     """Appends to a folder that the caller is writing."""
     recorder, started, files = (
@@ -61,7 +59,7 @@ def run_rounds(
         launching.packed_files(plan, run.header.cells, machine),
     )
     hosts = dict.fromkeys(cell.host for cell in run.header.cells if cell.is_ready) or [LOCAL]
-    schedules = [Schedule(recorder, name, advise, progress, probe, sought=sought) for name in hosts]
+    schedules = [Schedule(recorder, name, advise, progress, probe) for name in hosts]
     try:
         run_side_by_side(
             [runner for s in schedules for runner in _runners(s, files, plan, machine, progress)]

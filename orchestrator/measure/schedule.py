@@ -49,6 +49,15 @@ class Group:
     seed: str
 
 
+@dataclass(frozen=True)
+class Probe:
+    """One measurement within a search."""
+
+    id: str
+    sought: Mapping[str, float]  # each benchmark's gap, so far as it is known
+    earlier_rounds: int
+
+
 def _has_gaps(run: Run, cells: Sequence[Cell]) -> bool:
     """Whether resuming must fill in for a failure, with rounds beyond the run's own count."""
     statuses = {
@@ -64,11 +73,9 @@ class Schedule:
         host: str,
         advise: Advise,
         progress: Progress,
-        probe: str | None = None,
+        probe: Probe | None = None,
         repeats: int = MAX_REPEATS,
-        sought: Mapping[str, float] | None = None,
     ) -> None:
-        self.sought = sought or {}
         self.recorder, self.host, self.probe = recorder, host, probe
         self._advise, self.progress = advise, progress
         run = recorder.run
@@ -179,7 +186,8 @@ class Schedule:
         done = self._finished * each + group.round.cells_done * each // group.round.cells
         elapsed = time.monotonic() - self._started
         pace = self._round_seconds / each or (self._timed and elapsed / self._timed)
-        title = f"round {self._finished + 1}  {doing}  {describe(cell.axes, self.recorder.varying)}"
+        number = self._finished + 1 + (self.probe.earlier_rounds if self.probe else 0)
+        title = f"round {number}  {doing}  {describe(cell.axes, self.recorder.varying)}"
         self.progress.show(title, done, rounds * each, pace * (rounds * each - done) or None)
 
     def end_group(self, group: Group, seconds: float | None) -> None:
@@ -204,7 +212,8 @@ class Schedule:
         spoiled = sorted({why for p in processes if p.round == ended.id for why in p.spoiled})
         affordable = self._repeats_left > 0 and not self._over_budget(2 * seconds)
         discarded = bool(spoiled) and affordable
-        self.recorder.end(RoundEnd(ended.id, seconds, discarded, self.probe, self.host))
+        probe = self.probe.id if self.probe else None
+        self.recorder.end(RoundEnd(ended.id, seconds, discarded, probe, self.host))
         self._repeats_left -= discarded
         if discarded:
             self.progress.say(f"repeating a round, because {listed(spoiled)}")

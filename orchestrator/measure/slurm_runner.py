@@ -28,7 +28,7 @@ from .device_runner import DeviceRunner, run_side_by_side
 from .jobs import Files, blank_process
 from .launching import launcher_for
 from .recorder import RunRecorder
-from .schedule import Group, Schedule
+from .schedule import Group, Probe, Schedule
 
 _MOST_LOSSES = 3  # of one job
 _LEAST_SECONDS = 600
@@ -45,7 +45,7 @@ class _GroupJob:
     data: dict[str, Path]
     given_up: frozenset[tuple[str, str | None]]
     spool: Path
-    probe: str | None
+    probe: Probe | None
 
     def __call__(self) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # submitit would ignore scancel

@@ -25,9 +25,12 @@ def call_title(call: Call, most_shapes: int = _MOST_SHAPES) -> str:
     if call.status == "sampled":
         return f"{call.name} in {call.text}" if call.text else call.name
     shapes = listed([str(list(shape)) for shape in call.shapes[:most_shapes]])
+    on = "on"
+    if len(call.shapes) > 2 and len(set(call.shapes)) == 1:
+        on, shapes = f"on {len(call.shapes)} tensors of", str(list(call.shapes[0]))
     if call.other_shapes:
         shapes = f"{shapes} and {counted(call.other_shapes, 'other shape')}"
-    return short_name(call.name) + (f" on {call.dtype} {shapes}" if shapes else "")
+    return short_name(call.name) + (f" {on} {call.dtype} {shapes}" if shapes else "")
 
 
 def _times(call: Call) -> list[str]:

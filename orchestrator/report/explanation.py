@@ -81,7 +81,8 @@ def explain_lines(
         yield from answer.notes[:1] or [
             "Unclear: the two cells could not both be measured again."
             if answer.not_compared or not answer.complete
-            else f"Run {found.of_run} has no finding to explain."
+            else f"Run {found.of_run} has no finding to explain. "
+            f"`matrix report {found.of_run}` says whether more rounds could give one."
         ]
     for finding in answer.findings:
         yield from statement([finding], with_context=False, with_pairs=False)

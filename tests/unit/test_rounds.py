@@ -3,13 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Barrier
+from unittest.mock import Mock
 
 import pytest
 
 from orchestrator.analysis.stopping import advise
 from orchestrator.measure.jobs import place
 from orchestrator.measure.recorder import RunRecorder
-from orchestrator.measure.schedule import MAX_REPEATS, Schedule
+from orchestrator.measure.schedule import MAX_REPEATS, Probe, Schedule
 from orchestrator.model.benchmark import Task
 from orchestrator.model.cell import Cell, Environment
 from orchestrator.model.device import Gpu
@@ -38,6 +39,15 @@ def test_a_spoiled_round_is_repeated_a_bounded_number_of_times(tmp_path):
         "3 rounds were repeated because the GPU was too hot.",
         "2 rounds were kept although the GPU was too hot.",
     ]
+
+
+def test_a_probe_counts_on_from_the_searchs_earlier_rounds(tmp_path):
+    header = Header("id", "bisect", "", Options(rounds=2), {"env.A": ("1", "2")}, CELLS, (TASK,))
+    progress = Mock()
+    recorder = RunRecorder(Run(header), RunFolder(tmp_path), progress)
+    schedule = Schedule(recorder, "local", advise, progress, Probe("p", {}, earlier_rounds=6))
+    schedule.show(schedule.next_group(), CELLS[0], "work")
+    assert progress.show.call_args.args[0] == "round 7  work  env.A=1"
 
 
 @pytest.mark.parametrize(
