@@ -158,7 +158,10 @@ class Bench:
             self._settle_allocator()
             watched = watch(timing.warm_up(step, synchronize, estimate))
         usual = estimate if is_slow else watched.mean
-        return timing.Turns(step, synchronize, usual, watched.cycle, uneven=True), fresh
+        # It may use several streams, so its blocks are synchronized, and must outlast that cost.
+        length = timing.BLOCK_SECONDS if self._cuda else timing.TURN_SECONDS
+        turns = timing.Turns(step, synchronize, usual, watched.cycle, uneven=True, length=length)
+        return turns, fresh
 
     def _checked(self, result: dict[str, Any]) -> dict[str, Any]:
         changed = variables.changed(os.environ, self._given)
@@ -196,6 +199,8 @@ class Bench:
             return timing.CallByCallTurns(step, synchronize), None
         if task["kind"] == "builtin":  # each of its calls does the same work
             estimate = timing.warm_up(step, synchronize, first_call, timing.TURN_SECONDS)
+            if self._cuda:
+                return timing.QueuedTurns(step, self._cuda, estimate), None
             return timing.Turns(step, synchronize, estimate), None
         return self._users_turns(step, synchronize, timing.warm_up(step, synchronize, first_call))
 

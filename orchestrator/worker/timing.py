@@ -149,11 +149,17 @@ class Turns:
     """One block in each turn, after a few calls that warm up what the other cells have cooled."""
 
     def __init__(
-        self, step: Step, synchronize: Step, estimate: float, cycle: int = 0, uneven: bool = False
+        self,
+        step: Step,
+        synchronize: Step,
+        estimate: float,
+        cycle: int = 0,
+        uneven: bool = False,
+        length: float = TURN_SECONDS,
     ) -> None:
         """`cycle` is how many calls a cost recurs after. An `uneven` step may have such a cost."""
         self._step, self._synchronize, self._uneven = step, synchronize, uneven
-        fitting = _calls_to_fill(TURN_SECONDS, estimate)
+        fitting = _calls_to_fill(length, estimate)
         self.timing = Timing([], cycle * math.ceil(fitting / cycle) if cycle else fitting)
         self._warming = 0 if estimate > SLOW_STEP else math.ceil(_WARM_UP_SHARE * fitting)
         self._fewest = _calls_to_fill(BLOCKS * BLOCK_SECONDS, estimate * self.timing.calls)
@@ -182,6 +188,29 @@ class Turns:
     @property
     def mean(self) -> float:
         return steady.long_run_mean(*self.timing, self._fewest)
+
+
+class QueuedTurns(Turns):
+    """For a step that keeps to one stream of a GPU. Its block is timed by events in that stream.
+
+    Between two synchronizations, a block also pays for filling and draining the queue. On an
+    H100 that is 0.1 to 0.8 ms, which would make a step's time depend on the calls in a block.
+    """
+
+    def __init__(self, step: Step, cuda: Any, estimate: float) -> None:
+        super().__init__(step, cuda.synchronize, estimate)
+        self._start, self._end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+
+    def take(self) -> float:
+        self._start.record()  # takes the GPU from the other cell, even if the step won't use it
+        self._synchronize()
+        for calls, event in ((self._warming, self._start), (self.timing.calls, self._end)):
+            for _ in range(calls):
+                self._step()
+            event.record()
+        self._synchronize()
+        self.timing.samples.append(self._start.elapsed_time(self._end) / 1e3 / self.timing.calls)
+        return self.timing.samples[-1]
 
 
 class CallByCallTurns(Turns):

@@ -141,6 +141,16 @@ def test_host_and_device_time_are_split(clock, host, device):
     assert split == pytest.approx({"host": host, "device": device})
 
 
+@pytest.mark.parametrize("estimate", [0.8 * MS, 1.3 * MS, 2.5 * MS, 100 * MS])
+@pytest.mark.parametrize(("host", "device"), [(0.1, 1), (0.9, 1), (1, 0.8), (1, 0)])
+def test_a_queued_turn_is_free_of_the_cost_of_starting_and_draining(clock, host, device, estimate):
+    cuda = Cuda(clock)
+    turns = timing.QueuedTurns(cuda.step_of(host * MS, device * MS), cuda, estimate)
+    has_warm_up = estimate < timing.SLOW_STEP
+    expected = MS if has_warm_up else (host + device) * MS
+    assert [turns.take() for _ in range(3)] == pytest.approx([expected] * 3)
+
+
 def test_a_step_that_waits_for_the_device_is_not_split(clock):
     cuda = Cuda(clock)
     step = cuda.step_of(MS, MS, waits=True)
