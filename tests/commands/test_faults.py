@@ -125,6 +125,16 @@ def test_kill_9_during_why(project, tmp_path):
     assert sorted(path.name for path in project.folder.iterdir()) == ["cost.sh", "results"]
 
 
+def test_a_why_that_is_killed_after_its_cause_still_reports_that(project):
+    with project.start("why", *sides_of(project), "--", "sh", "cost.sh") as process:
+        assert any(line.startswith("Cause") for line in process.stderr)
+        process.kill()
+    told = project.run("report", code=3).stdout
+    assert "Cause   env.A 1 -> 2" in told
+    assert "`matrix why --resume` continues" in told
+    assert "--resume" not in project.run("why", "--resume").stdout
+
+
 def test_kill_9_while_cells_take_turns(project, tmp_path):
     step = "lambda: time.sleep(0.002 * int(os.environ['A']))"
     project.write("bench.py", f"import os, time\ndef bench_work():\n return {step}")

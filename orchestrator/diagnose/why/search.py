@@ -49,6 +49,7 @@ class Search:
     ) -> None:
         self._session, self._found, self._why = session, found, why
         self._selection, self._may_compile = selection, may_compile
+        self._ends = found.ends  # from before any finer split
         self._notes: list[str] = []
         self._is_complete = True
         self._gap: Gap | None = None  # of what changed most
@@ -154,10 +155,10 @@ class Search:
         self._notes += made.warnings
 
     def _look_closer(
-        self, account: Account, blamed: Sequence[str], ends: Sequence[dict[str, str]], since: Since
+        self, account: Account, blamed: Sequence[str], since: Since
     ) -> Explanation | None:
         session = self._session
-        good, bad = map(session.cells.cell, ends)
+        good, bad = map(session.cells.cell, self._ends)
         axes = [axis for axis in blamed if good.axes.get(axis) != bad.axes.get(axis)]
         finding = finding_of(
             account, good, bad, axes or [str(self._found.rest)], not axes, Observed(session.run)
@@ -173,21 +174,18 @@ class Search:
             self._write_repro(subject, found, since)
         return found
 
-    def answer(self) -> Answer:
-        ends = self._found.ends
-        answer, isolator = self._isolate()
-        assert answer.isolation
-        account, explanation = next(iter(answer.isolation.accounts), None), None
-        if account:
-            detail = next((f.detail for f in answer.findings if f.detail), None)
-            self._why = replace(with_causes(self._why, account, self._found), detail=detail)
-            self._say(wording.cause_lines(self._why))
-            blamed = [cause.axis for cause in self._why.causes]
-            self._look_into_the_build(account)
-            since = self._bisect(account, isolator.outcome.ends)
-            if account.metric not in WITHOUT_A_SIZE:
-                explanation = self._look_closer(account, blamed, ends, since)
-                self._is_complete &= bool(self._why.repro) or not self._session.is_out_of_time
+    def _follow_up(self, account: Account, ends: Ends) -> Explanation | None:
+        self._say(wording.cause_lines(self._why))
+        blamed = [cause.axis for cause in self._why.causes]
+        self._look_into_the_build(account)
+        since = self._bisect(account, ends)
+        if account.metric in WITHOUT_A_SIZE:
+            return None
+        explanation = self._look_closer(account, blamed, since)
+        self._is_complete &= bool(self._why.repro) or not self._session.is_out_of_time
+        return explanation
+
+    def _so_far(self, answer: Answer, explanation: Explanation | None = None) -> Answer:
         # A share that is left for the rest is no finding against the axis that stands for it.
         unnamed = {self._found.rest} - {cause.axis for cause in self._why.causes}
         return replace(
@@ -198,3 +196,15 @@ class Search:
             explanation=explanation,
             why=self._why,
         )
+
+    def answer(self) -> Answer:
+        answer, isolator = self._isolate()
+        assert answer.isolation
+        if not (account := next(iter(answer.isolation.accounts), None)):
+            return self._so_far(answer)
+        detail = next((f.detail for f in answer.findings if f.detail), None)
+        self._why = replace(with_causes(self._why, account, self._found), detail=detail)
+        # The rest takes minutes, and a run that is stopped meanwhile should still name its cause.
+        if not self._session.run.answer:
+            self._session.conclude(replace(self._so_far(answer), complete=False), is_last=False)
+        return self._so_far(answer, self._follow_up(account, isolator.outcome.ends))
