@@ -93,6 +93,8 @@ class Attribution:
             size = self._mean(cause.old[chosen], cause.new[chosen])
             if sign * size.size > max(float(size.margin(alpha)), 2 * self._half_threshold):
                 break
+        if sign * size.size <= size.margin(alpha):  # few rounds, and only pooling could tell
+            alpha = FALSE_FINDING_RATE
         sizes = (
             np.append(own[changed], size.size) if steps is None else steps - steps[0] + size.size
         )

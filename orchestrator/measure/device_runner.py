@@ -70,6 +70,7 @@ class DeviceRunner:
             say=schedule.progress.say,
             make_room=self._starter.make_room,
             sought=schedule.probe.sought if schedule.probe else None,
+            on_gpu=bool(self._device.gpus),
         )
         tasks = in_running_order(schedule.recorder.run.header.tasks)
         shuffler = random.Random(f"{group.seed}/{shares[0][0].id}")

@@ -22,6 +22,7 @@ from .room import Room
 # Seconds of turns for each cell, unless its worker needs more. A process that has few benchmarks
 # left gives each one longer, since it costs as much to start.
 _SECONDS_A_PROCESS = 1.0
+_SECONDS_ON_A_GPU = 3.0  # where a process's first calls alone take seconds
 _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.1, 0.5
 _PASSES_FOR_A_MEAN, _ALLOWANCE_FOR_A_MEAN = 30, 1.5  # since a mean can't shed its unlucky blocks
 _COARSER_IN_OVERTIME = 4
@@ -85,6 +86,7 @@ class Rules:
     say: Callable[[str], None]
     make_room: Callable[[], None]  # ends the workers that were started for later
     sought: Mapping[str, float] | None = None  # by a search: each benchmark's gap, so far as known
+    on_gpu: bool = False
 
 
 def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> list[Reply]:
@@ -98,7 +100,8 @@ class Conductor:
         self, members: Sequence[Member], room: Room, rules: Rules, shuffler: random.Random
     ) -> None:
         self._members, self._room, self._rules, self._shuffler = members, room, rules, shuffler
-        share = _SECONDS_A_PROCESS / max(len(member.tasks) for member in members)
+        seconds = _SECONDS_ON_A_GPU if rules.on_gpu else _SECONDS_A_PROCESS
+        share = seconds / max(len(member.tasks) for member in members)
         self._allowance = min(max(share, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
 
     def _note_free_memory(self, replies: Iterable[Reply]) -> None:

@@ -13,7 +13,7 @@ from ..model.run import Run
 from ..model.text import listed
 from .averaging import axes_kept_apart, matched_cells, shown_seconds
 from .notes import varying_axes
-from .wording import direction, percent, settings, with_unit
+from .wording import bound_text, direction, settings, with_unit
 
 BENCHMARK = "benchmark"
 _MOST_COLUMNS = 4
@@ -72,7 +72,7 @@ def _change_text(ratio: float, pairs: Sequence[Pair], threshold: float) -> str:
     bounds = [pair.ruled_out for pair in pairs if pair.state == "unclear"]
     bound = max(filter(None, bounds)) if bounds and all(bounds) else None
     if bound and (not large or abs(math.log(ratio)) < math.log1p(bound) / 2):
-        return f"? <{percent(bound)}"
+        return f"? <{text}" if (text := bound_text(bound)) else "?"
     return f"? {direction(ratio)}"
 
 

@@ -11,7 +11,7 @@ from ..model.metrics import subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
 from .untested import are_untested, median_lines
-from .wording import changes, direction, percent, sentence
+from .wording import bound_text, changes, direction, sentence
 
 _MOST_REASONS = 3
 _MOST_BOUNDS = 3
@@ -75,18 +75,22 @@ def _few_rounds_clause(run: Run, comparisons: Sequence[Comparison]) -> str:
 
 
 def _bound(c: Comparison) -> str:
-    return f"by up to {percent(c.ruled_out)}" if c.ruled_out else "by any amount"
+    return f"by up to {bound}" if (bound := bound_text(c.ruled_out)) else "by any amount"
 
 
 def _noise_clause(worst: Sequence[Comparison]) -> str:
     names = [subject_of(c.benchmark, c.metric) for c in worst]
     if len(worst) == 1:
         return f"{names[0]} is too noisy to tell: it may have changed {_bound(worst[0])}."
-    parts = [f"{names[0]} may have changed {_bound(worst[0])}"]
-    parts += [f"{name} {_bound(c)}" for name, c in zip(names[1:], worst[1:], strict=True)]
-    if len(parts) > _MOST_BOUNDS + 1:
-        rest = f"the other {len(parts) - _MOST_BOUNDS} {_bound(worst[_MOST_BOUNDS])}"
-        parts = [*parts[:_MOST_BOUNDS], rest]
+    if len(names) > _MOST_BOUNDS + 1:
+        names = [*names[:_MOST_BOUNDS], f"the other {len(names) - _MOST_BOUNDS}"]
+    by_bound = defaultdict(list)
+    for name, c in zip(names, worst, strict=False):
+        by_bound[_bound(c)].append(name)
+    parts = [
+        f"{listed(own)}{'' if place else ' may have changed'} {bound}"
+        for place, (bound, own) in enumerate(by_bound.items())
+    ]
     return f"{counted(len(worst), 'benchmark')} are too noisy to tell: {listed(parts)}."
 
 

@@ -11,6 +11,7 @@ from ..model.text import redact
 
 _WHOLE_SHA = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{30}$")
 _UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+_LARGEST_BOUND = 9.0  # ten times
 
 
 def figures(value: float) -> str:
@@ -29,6 +30,11 @@ def with_unit(cost: float, task: Task | None, scale_of: float) -> str:
 
 def percent(fraction: float) -> str:
     return f"{fraction:.1%}" if fraction < 0.0995 else f"{fraction:.0%}"
+
+
+def bound_text(ruled_out: float | None) -> str | None:
+    """None where the noise of a few rounds leaves no bound that is worth reading."""
+    return percent(ruled_out) if ruled_out and ruled_out < _LARGEST_BOUND else None
 
 
 def factor(ratio: float) -> str:

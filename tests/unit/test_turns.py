@@ -167,6 +167,23 @@ def test_a_noisy_mean_gets_more_turns(card, noise, least, most):
     assert least < card.now / 2 < most
 
 
+@pytest.mark.parametrize(
+    ("on_gpu", "noise", "seconds"), [(False, 0.1, 0.1), (True, 0.1, 0.25), (True, 0.001, 0.04)]
+)
+def test_on_a_gpu_a_noisy_built_in_gets_more_turns(card, on_gpu, noise, seconds):
+    rng = np.random.default_rng(0)
+
+    class Noisy(Worker):
+        def go_on(self, more, left_out=0):
+            return super().go_on(more) | {"seconds": rng.lognormal(-7, noise)}
+
+    tasks = [BuiltinTask(name="small", reports={}, file="", function="")] * 12
+    members = [Member(Cell({"n": n}), tasks, Noisy(card, 1, False)) for n in "12"]
+    rules = Rules(0.03, 1, lambda: True, lambda *_: None, lambda _: None, lambda: None)
+    Conductor(members, Room(), replace(rules, on_gpu=on_gpu), random.Random(0)).run(tasks[:1])
+    assert card.now / 2 == pytest.approx(seconds, abs=0.02)
+
+
 @pytest.mark.parametrize("by_mean", [False, True])
 @pytest.mark.parametrize(
     ("noise", "ratio", "enough"), [(0.003, 1, True), (0.08, 1.02, False), (0.08, 8, True)]

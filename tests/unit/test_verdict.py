@@ -8,7 +8,10 @@ import pytest
 from benchmarks import verdict
 from benchmarks.invented import Machine, factorial, invent, planted
 from orchestrator.analysis.analyse import analyse
+from orchestrator.model.run import Options
 from orchestrator.report.verdict import verdict_lines
+
+from ..support.tables import runs_of, table
 
 
 def run_of(cells, *causes, rounds=8, spread=0.01, benchmarks=1):
@@ -28,6 +31,26 @@ def test_one_cause_gives_one_finding(cause, ratio):
     (finding,) = analyse(run_of(factorial([2, 2, 3]), (cause, ratio))).findings
     assert finding.cause == cause
     assert finding.interval[0] < ratio < finding.interval[1]
+
+
+def test_three_rounds_with_one_wild_cell_give_figures_that_make_sense():
+    """The first calls of attention on an H200, in ms, beside a benchmark with no change."""
+    firsts = [
+        [500, 782, 717], [505, 740, 721], [516, 680, 765], [474, 752, 777],
+        [18.7, 4.1, 3.8], [4.1, 6.9, 5.0], [4.5, 4.7, 8.2], [4.6, 5.4, 5.2],
+    ]  # fmt: skip
+
+    def ms(cell, number, name):
+        row = int("".join(cell.values()), 2)
+        return firsts[row if name == "attention" else 4 + row % 4][number]
+
+    axes = dict.fromkeys("abc", ("0", "1"))
+    (run,) = runs_of(table(axes, ms, 3, ("attention", "other")))
+    run = replace(run, header=replace(run.header, options=Options()))  # as a budget cuts one short
+    analysis = analyse(run)
+    (finding,) = analysis.findings
+    assert 1e-4 < finding.interval[0] < finding.ratio < finding.interval[1] < 1
+    assert "attention and other may have changed by any amount" in verdict_lines(run, analysis)[0]
 
 
 def test_two_causes_get_their_shares_and_the_rest_is_cleared():
