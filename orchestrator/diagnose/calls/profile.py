@@ -80,12 +80,21 @@ class SampledFunction:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """A line at which the host waits for the GPU."""
+
+    where: str
+    statement: int  # the same in any cell that has this line, wherever it has moved to
+    count: float  # in a step
+
+
+@dataclass(frozen=True)
 class Profile:
     torch_calls: tuple[RecordedCall, ...] | None = None  # None where none could be recorded
     functions: tuple[SampledFunction, ...] = ()
     kernels: Works = field(default_factory=dict)
     operators: Works = field(default_factory=dict)
-    waits: dict[str, float] = field(default_factory=dict)  # for the GPU, in a step, by line
+    waits: tuple[Wait, ...] = ()
     graphs: int = 0  # that torch.compile had made
     recompiled: float = 0.0  # graphs a step, after the warm-up
     graph_breaks: dict[str, int] = field(default_factory=dict)

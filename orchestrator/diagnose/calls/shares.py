@@ -132,10 +132,14 @@ def share_out(
 
 
 def _new_waits(good: Profile, slow: Profile) -> Iterator[str]:
-    before, after = (sum(side.waits.values()) for side in (good, slow))
+    before, after = (sum(wait.count for wait in side.waits) for side in (good, slow))
     if after >= before + 0.5 and not slow.is_whole:
-        lines = sorted(slow.waits, key=lambda line: good.waits.get(line, 0) - slow.waits[line])
-        new = [line for line in lines if slow.waits[line] > good.waits.get(line, 0)]
+        growth = defaultdict[int, float](float)
+        for sign, side in ((-1, good), (1, slow)):
+            for wait in side.waits:
+                growth[wait.statement] += sign * wait.count
+        waits = sorted(slow.waits, key=lambda wait: -growth[wait.statement])
+        new = [wait.where for wait in waits if growth[wait.statement] > 0]
         yield (
             f"The slow cell waits for the GPU more often: {after:.3g} times a step against "
             f"{before:.3g}, at {listed(new, most=3)}."

@@ -13,7 +13,7 @@ from .packages import packages
 from .recorder import Recorder
 from .sampler import Sampler
 from .stack import Places
-from .waits import counting_waits
+from .waits import Wait, counting_waits
 
 _FEWEST_STEPS = 2
 _TIMED_SECONDS, _PROFILED_SECONDS, _SAMPLED_SECONDS = 0.15, 0.2, 1.0
@@ -29,7 +29,7 @@ class Inspection:
         self._recorder: Recorder | None = None
         self._recording: Recording | None = None
         self._found: dict[str, Any] = {}
-        self._waits: Counter[str] = Counter()
+        self._waits: Counter[Wait] = Counter()
         self._steps = self._sampled = self._profiled = self._graphs = 0
         self._phases = self._one_after_another()
         self._is_whole = False
@@ -114,7 +114,10 @@ class Inspection:
                 yield
                 self._end_step()
                 self._sampled += 1
-                self._found["waits"] = {line: n / self._sampled for line, n in self._waits.items()}
+                self._found["waits"] = [
+                    {**wait._asdict(), "count": n / self._sampled}
+                    for wait, n in self._waits.items()
+                ]
 
     def _is_describing(self) -> bool:
         return bool(self._recorder and self._recorder.is_describing)
