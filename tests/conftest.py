@@ -25,6 +25,7 @@ _LONG = {
     "test_a_slow_dataset_is_named_as_data_loading",
     "test_a_slowdown_in_steps_is_found_and_its_repro_shows_it",
     "test_a_value_arrives_whole_and_secrets_stay_out[docker]",
+    "test_an_evaluation_between_epochs_is_counted_and_named",
     "test_bisect_a_listed_axis_at_another_value_backwards_and_with_two_steps",
     "test_both_back_ends_a_flag_and_a_release_beside_its_tag",
     "test_condas_build_is_told_from_its_release[versions1-costs1-cause1]",

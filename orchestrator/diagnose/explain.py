@@ -200,7 +200,9 @@ class Explainer:
             return replace(answer, verdict="unclear", notes=tuple(notes), explanation=found)
         lost = shrinker.lost(steps, gap.costs) if steps else 0.0
         found = with_calls(found, lost)
-        kind = explain.kind_of_slowdown(metric, _works(steps)[not self._on_gpu], lost)
+        # The profiler sees too few steps to meet a long one.
+        works = [] if shrinker.cycle else _works(steps)[not self._on_gpu]
+        kind = explain.kind_of_slowdown(metric, works, lost)
         axes = [axis for axis in old.axes if old.axes[axis] != new.axes[axis]]
         finding = finding_of(gap, old, new, axes, self._finding.confounded, Observed(session.run))
         return replace(answer, findings=(finding,), explanation=replace(found, kind=kind))

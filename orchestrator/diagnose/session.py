@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..analysis.cycles import cycles_in
 from ..hosts.machine import Machine
 from ..measure import launching, starting
 from ..measure.rounds import run_rounds, with_left_jobs
@@ -57,6 +58,7 @@ class SearchSession:
         self._times_asked = Counter[str]()
         self._sightings = Sightings(self)
         self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
+        self.cycles = cycles_in(run.processes)  # by script, from all of the search's parts
 
     def change_header(self, **changes: Any) -> None:
         self.run = replace(self.run, header=replace(self.run.header, **changes))
@@ -103,7 +105,7 @@ class SearchSession:
             tasks=tuple(tasks),
             options=replace(self.options, rounds=rounds, budget=None, seed=seed),
         )
-        asked = Probe(probe, self._gaps, len(self.run.rounds))
+        asked = Probe(probe, self._gaps, len(self.run.rounds), self.cycles)
         new = run_rounds(
             Run(part), self.cells.plan, self.folder, self.machine, self.progress, asked
         )
@@ -113,6 +115,7 @@ class SearchSession:
             rounds=(*self.run.rounds, *new.rounds),
             fingerprints={**self.run.fingerprints, **new.fingerprints},
         )
+        self.cycles |= cycles_in(self.run.processes)
 
     def with_details(self, answer: Answer) -> Answer:
         """Of a failure or a changed output, where the search followed one."""
@@ -152,7 +155,7 @@ class SearchSession:
         return measure
 
     def inspect(
-        self, typed: AxisValues, tasks: Sequence[Task] = (), survey: bool = False
+        self, typed: AxisValues, tasks: Sequence[Task] = (), survey: bool = False, cycle: int = 0
     ) -> WorkerOutput:
         """What an untimed worker says: the fingerprint, and what it saw in these tasks' steps."""
         self.check_the_time()
@@ -164,7 +167,7 @@ class SearchSession:
         worker = Worker(launcher.open(cell, devices[0]), waiting_notice(self.progress))
         with contextlib.closing(worker):
             worker.start(
-                replace(launcher.job(cell, devices[0]), profile=True, survey=survey),
+                replace(launcher.job(cell, devices[0]), profile=True, survey=survey, cycle=cycle),
                 launcher.archive(cell),
             )
             worker.run([task.name for task in tasks])
@@ -203,6 +206,7 @@ class SearchSession:
             replace(run, header=header), folder, cells, self.machine, self.progress
         )
         other._deadline, other._gaps = self._deadline, self._gaps
+        other.cycles |= self.cycles
         return other
 
     def conclude(self, answer: Answer, is_last: bool = True) -> Run:

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from typing import Protocol
 
+from ..analysis.cycles import cycles_in
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..runtimes.worker import Worker, waiting_notice
@@ -51,6 +52,11 @@ class DeviceRunner:
                 replace(process, seconds=member.seconds), raw["fingerprint"], outcome.log
             )
 
+    def _cycles(self) -> dict[str, int]:
+        probe, run = self.schedule.probe, self.schedule.recorder.run
+        has_steps = any(getattr(task, "steps", None) == "auto" for task in run.header.tasks)
+        return {**(probe.cycles if probe else {}), **cycles_in(run.processes)} if has_steps else {}
+
     def _run_together(self, group: Group, shares: Sequence[Share], later: Sequence[Share]) -> bool:
         """Returns whether it got to the end."""
         schedule, answers = self.schedule, [True]
@@ -71,6 +77,7 @@ class DeviceRunner:
             make_room=self._starter.make_room,
             sought=schedule.probe.sought if schedule.probe else None,
             on_gpu=bool(self._device.gpus),
+            cycles=self._cycles(),
         )
         tasks = in_running_order(schedule.recorder.run.header.tasks)
         shuffler = random.Random(f"{group.seed}/{shares[0][0].id}")

@@ -56,6 +56,7 @@ class Probe:
     id: str
     sought: Mapping[str, float]  # each benchmark's gap, so far as it is known
     earlier_rounds: int
+    cycles: Mapping[str, int] = field(default_factory=dict)  # by script: steps between long ones
 
 
 def _has_gaps(run: Run, cells: Sequence[Cell]) -> bool:

@@ -30,6 +30,7 @@ _SECONDS_TO_A_LOOK = 0.04
 _FAR_SLOWER = 3
 # Seconds of a script's turns, however plain the answer seems. A search measures its answer again.
 _LEAST_FOR_A_SCRIPT, _LEAST_IN_A_SEARCH = 2.0, 1.0
+_CYCLES, _MOST_FOR_CYCLES = 2.1, 60.0  # to meet two long steps, and the seconds that it may take
 _PASSES_BETWEEN_LOOKS = 5
 _FOR_LACK_OF_ROOM = re.compile(r"(?i)out ?of ?memory|MemoryError|alloc|no space left")
 
@@ -87,6 +88,7 @@ class Rules:
     make_room: Callable[[], None]  # ends the workers that were started for later
     sought: Mapping[str, float] | None = None  # by a search: each benchmark's gap, so far as known
     on_gpu: bool = False
+    cycles: Mapping[str, int] = field(default_factory=dict)  # by script: steps between long ones
 
 
 def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> list[Reply]:
@@ -140,6 +142,11 @@ class Conductor:
         least = _LEAST_FOR_A_SCRIPT if known is None else _LEAST_IN_A_SEARCH
         return is_open_ended and min(spent) >= least and are_plainly_apart(warm, sought)
 
+    def _has_a_long_step_ahead(self, task: Task, reply: Reply, spent: float) -> bool:
+        """Cells may be alike in all of their other steps."""
+        is_early = reply.get("steps", 0) < _CYCLES * self._rules.cycles.get(task.name, 0)
+        return bool(reply.get("awaits_a_long_step")) or (is_early and spent < _MOST_FOR_CYCLES)
+
     def _take_turns(self, task: Task, replies: dict[Member, Reply]) -> dict[Member, Reply]:
         """`replies` are those to `begin`. Returns those that the task ended with."""
 
@@ -152,10 +159,11 @@ class Conductor:
             spent = {member: member.seconds - began[member] for member in order}
             needy = [member for member in order if replies[member]["needs_more"]]
             own = [blocks[member] for member in order]
-            if not needy and self._has_had_enough(task, own, list(spent.values())):
-                break
             warming = max(replies[member].get("warming", 0) for member in order)
-            if self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values())):
+            if not any(self._has_a_long_step_ahead(task, replies[m], spent[m]) for m in order) and (
+                (not needy and self._has_had_enough(task, own, list(spent.values())))
+                or self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values()))
+            ):
                 break
             if isinstance(task, FunctionTask):  # only cells that are far apart may skip passes
                 most = max(2 * self._allowance, _FAR_SLOWER * min(spent.values()))

@@ -87,6 +87,8 @@ class Result:
     step: str | None = None  # what marked a script's steps: optimizer, batch or module
     step_of: str | None = None  # the name of its class
     gpu_idle: float | None = None  # as a fraction of those steps
+    cycle: int | None = None  # how many steps apart its long steps are, where they recur evenly
+    long_step: float | None = None  # the seconds of one
     host_memory: int | None = None  # of a script on a GPU, whose `memory` is the GPU's
     fresh_heap: float | None = None  # the time before the allocator was settled
     variables: dict[str, str] = field(default_factory=dict)  # that the process set for itself

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
+from ..analysis.cycles import usual_cycle
 from ..analysis.outputs import steady_output
 from ..model.benchmark import CommandTask
 from ..model.run import Process, Result, Run
@@ -41,7 +42,12 @@ def _step_note(name: str, cells: Sequence[Sequence[Result]], on_gpu: bool) -> st
     }
     step = _STEPS[str(cells[0][0].step)].format(cells[0][0].step_of)
     rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=4)
-    return f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
+    note = f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
+    if not (cycling := [cell for cell in cells if usual_cycle(cell)]):
+        return note
+    long = _span(cycling, "long_step", lambda s: with_unit(s, None, s))
+    where = "In some cells, about" if len(cycling) < len(cells) else "About"
+    return f"{note} {where} one step in {usual_cycle(cycling[0])} takes {long}, which is counted."
 
 
 def script_notes(run: Run) -> Iterator[str]:

@@ -46,6 +46,7 @@ class WorkerJob:
     watches_idle: bool = False  # a script goes on for a moment, to show how idle the GPU is
     profile: bool = False  # look into the steps, and time nothing
     survey: bool = False  # with that: of a script, note only which packages it imports
+    cycle: int = 0  # with that: the fewest of a script's steps that hold all of its work
 
 
 @dataclass(frozen=True)

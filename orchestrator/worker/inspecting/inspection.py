@@ -21,8 +21,9 @@ _MOST_PROFILED_STEPS = 50
 
 
 class Inspection:
-    def __init__(self, files: str, folder: str, device: str) -> None:
-        self._places, self._device = Places(files, folder), device
+    def __init__(self, files: str, folder: str, device: str, cycle: int = 0) -> None:
+        """Where one step in a `cycle` does other work, whole cycles are sampled."""
+        self._places, self._device, self._cycle = Places(files, folder), device, cycle
         self._sampler, self._stopping = Sampler(self._places), contextlib.ExitStack()
         self._torch: Any = None
         self._given: Mapping[str, str] = {}
@@ -56,10 +57,13 @@ class Inspection:
             self._recorder.start()
             self._stopping.callback(self._recorder.stop)
 
-    def _for_a_while(self, seconds: float, most: float = float("inf")) -> Iterator[int]:
+    def _for_a_while(
+        self, seconds: float, most: float = float("inf"), cycle: int = 0
+    ) -> Iterator[int]:
         deadline, steps = time.perf_counter() + seconds, 0
         while steps < _FEWEST_STEPS or (steps < most and time.perf_counter() < deadline):
-            yield (steps := steps + 1)
+            for _ in range(cycle or 1):
+                yield (steps := steps + 1)
 
     def _synchronize(self) -> None:
         if self._torch and self._device == "cuda" and self._torch.cuda.is_initialized():
@@ -110,7 +114,7 @@ class Inspection:
                 )
             self._sampler.start()
             self._stopping.callback(self._sampler.stop)
-            for _ in self._for_a_while(_SAMPLED_SECONDS):
+            for _ in self._for_a_while(_SAMPLED_SECONDS, cycle=self._cycle):
                 yield
                 self._end_step()
                 self._sampled += 1

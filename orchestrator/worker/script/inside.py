@@ -58,7 +58,7 @@ class _Observer:
             from ..inspecting.inspection import Inspection
 
             self._inspection = Inspection(
-                *(self._request[k] for k in ("files", "folder", "device"))
+                *(self._request[k] for k in ("files", "folder", "device", "cycle"))
             )
             if not self._request["steps"]:
                 self._inspection.watch_it_whole()

@@ -131,6 +131,7 @@ def _by_steps(execution: Execution, timed: Sequence[Report]) -> dict[str, Any]:
         )
     return {
         **{key: steps[key] for key in ("samples", "mean", "calls", "first_call", "window")},
+        **{key: steps.get(key) for key in ("cycle", "long_step")},
         "step": steps["kind"],
         "step_of": steps["name"],
         "doubt": _DRIFTS if steps["drifts"] else None,

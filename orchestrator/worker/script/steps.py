@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .. import steady
-from . import step_hooks
+from . import long_steps, step_hooks
 from .sources import Sources
 from .timeline import (
     FEWEST_STEPS,
@@ -121,8 +121,12 @@ class StepTimer:
             self._end_with(result, timeline)
 
     def _mark(self, timeline: Timeline) -> None:
-        disturbances = graphs_compiled() + self._turns.disturbances
-        timeline.add(Mark(timeline.steps, time.perf_counter(), self._event(), disturbances))
+        graphs, turns = graphs_compiled(), self._turns
+        at, disturbances = time.perf_counter(), graphs + turns.disturbances
+        timeline.add(Mark(timeline.steps, at, self._event(), disturbances, graphs, turns.waited))
+
+    def _awaits_a_long_step(self, timeline: Timeline) -> bool:
+        return not self._asked and long_steps.awaits_a_second(timeline)
 
     def _pids(self, *suffixes: str) -> set[str]:
         return {file.stem for file in self._folder.iterdir() if file.suffix[1:] in suffixes}
@@ -147,7 +151,11 @@ class StepTimer:
         warm_from = kept[0].start.steps if kept else timeline.steps
         # A loader's batches come in bursts, which hide its waits from a median or from a few steps.
         usual = max(steady.mean(costs(kept) or [TURN_SECONDS]), TURN_SECONDS / timeline.steps)
-        report = {"needs_more": not self._has_enough, "can_pause": bool(timeline.work_began)}
+        report = {
+            "needs_more": not self._has_enough,
+            "awaits_a_long_step": self._awaits_a_long_step(timeline),
+            "can_pause": bool(timeline.work_began),
+        }
         self._turns.wait(timeline.steps, warm_from, usual, report)
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
@@ -165,6 +173,7 @@ class StepTimer:
         self._has_enough |= is_going and has_enough(timeline, self._asked)
         # In turns, all cells go on until each has enough, so that they span the same time.
         may_end = self._asked or self._turns.are_over or not self._in_turns
+        may_end = may_end and not self._awaits_a_long_step(timeline)
         if self._has_enough and may_end and (result := self._timing(timeline, is_cut=True)):
             self._end_with(result, timeline)
 
@@ -204,12 +213,13 @@ class StepTimer:
         kept = [block for block in blocks if agreed is not None and block.start.steps >= agreed]
         kept = kept if len(kept) >= FEWEST_STEPS else list(without_warm_up(blocks, self._asked))
         samples, began = costs(kept), timeline.work_began
+        mean = {"mean": steady.mean(steady.whole_cycles(samples))}
         window = map(timeline.when_done, last_stretch(kept))
         return {
             "kind": timeline.kind,
             "name": timeline.name,
             "samples": samples,
-            "mean": steady.mean(steady.whole_cycles(samples)),
+            **(mean if self._asked else long_steps.long_run(timeline, kept)),
             "calls": timeline.stride,
             "taken": timeline.steps,
             "first_call": timeline.when_done(timeline.marks[0]) - began if began else None,

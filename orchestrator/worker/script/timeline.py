@@ -22,6 +22,8 @@ class Mark(NamedTuple):
     at: float  # on the host's clock
     event: Any  # queued behind the step's work on the GPU, so that nothing has to wait for it
     disturbances: int  # so far: graphs that torch.compile made, waits, and cold steps after those
+    graphs: int = 0  # the first of those alone
+    waited: float = 0.0  # seconds so far
 
     def seconds_until(self, later: Mark) -> float:
         if self.event and later.event:
@@ -33,6 +35,15 @@ class Block(NamedTuple):
     start: Mark
     end: Mark
     seconds: float  # of each step in it
+
+    @property
+    def total(self) -> float:
+        return self.seconds * (self.end.steps - self.start.steps)
+
+
+def _block(start: Mark, end: Mark) -> Block:
+    total = start.seconds_until(end) - (end.waited - start.waited)
+    return Block(start, end, max(total, 1e-9) / (end.steps - start.steps))
 
 
 class Timeline:
@@ -51,15 +62,15 @@ class Timeline:
         if len(self.marks) > _MOST_MARKS:
             self.marks, self.stride = self.marks[::2], self.stride * 2
 
-    def blocks(self) -> list[Block]:
-        """Those that the GPU has finished, but for any that was disturbed."""
+    def blocks(self, with_cold: bool = False) -> list[Block]:
+        """Those that the GPU has finished, but for any that compiled, or came after a wait."""
         marks = self.marks[:]
         while marks and marks[-1].event and not marks[-1].event.query():
             marks.pop()
         return [
-            Block(start, end, max(start.seconds_until(end), 1e-9) / (end.steps - start.steps))
+            _block(start, end)
             for start, end in zip(marks, marks[1:])
-            if start.disturbances == end.disturbances
+            if start.disturbances == end.disturbances or (with_cold and start.graphs == end.graphs)
         ]
 
     def when_done(self, mark: Mark) -> float:

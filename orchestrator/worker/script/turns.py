@@ -85,6 +85,7 @@ class Turns:
             more, left_out = wait_for_a_turn(
                 self._folder,
                 seconds=(began - self._began) / self._timed if self._timed else None,
+                steps=steps,
                 warming=bisect.bisect_left(self._starts, warm_from),
                 **report,
             )
