@@ -13,6 +13,8 @@ from .stack import LIBRARY, OURS, TORCH, USER, Places
 
 _INTERVAL = 0.001
 _MOST_FUNCTIONS = 200
+# Their time is their function's, as it is in a Python that inlines them.
+_COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
 
 
 class _Key(NamedTuple):
@@ -47,6 +49,8 @@ class Sampler:
         """None within a call to torch. The standard library's time is its caller's."""
         is_loading, in_torch = self._places.is_loading_data(frame), None
         for owner, file, each in self._places.outwards(frame):
+            if each.f_code.co_name in _COMPREHENSIONS:
+                continue
             key = _Key(is_loading, file, each.f_code.co_name, each.f_code.co_firstlineno)
             if owner in (USER, LIBRARY):
                 return key if is_loading else in_torch or key
