@@ -215,7 +215,7 @@ class Pinner:
         if request.cudnn != BUNDLED:
             if cuda == "cpu":
                 raise MatrixError("a CPU-only torch has no cuDNN to swap; name a cuda version")
-            return versions.cudnn_version(request.cudnn, cuda, self._indexes)
+            return versions.exact_cudnn(request.cudnn, cuda, self._indexes)
         turned_off = is_off(dict(request.build).get("USE_CUDNN"))
         if (
             request.install != "source"
@@ -230,7 +230,7 @@ class Pinner:
         if not span:
             raise MatrixError(f"no cuDNN package exists for CUDA {cuda}; give a folder as `cudnn`")
         major = "8" if torch and numbers(torch) < (2, 4) and "8" in span else "9"
-        return versions.cudnn_version(
+        return versions.exact_cudnn(
             official if official and official in span else major, cuda, self._indexes
         )
 

@@ -213,19 +213,24 @@ def _figure(
 
 
 def _row_labels(answer: Answer, cells: Sequence[CellSummary]) -> list[str]:
-    """Each cell by how it differs from the good one."""
-    good, varying = cells[0].cell.axes, varying_axes(cells)
-    others = [{a: v for a in varying if (v := s.cell.axes[a]) != good[a]} for s in cells[2:]]
-    labels = [" ".join(settings(other)) for other in others]
+    """Each cell by how it differs from the good one, or in `why` from the nearer side."""
+
+    def apart(summary: CellSummary, end: int, axes: Iterable[str]) -> list[str]:
+        own, other = summary.cell.axes, cells[end].cell.axes
+        return settings({axis: own[axis] for axis in axes if own[axis] != other[axis]})
+
+    varying = varying_axes(cells)
+    labels = [f"good + {' '.join(apart(summary, 0, varying))}" for summary in cells[2:]]
     if answer.isolation and answer.why:  # what only moves along would drown it
-        searched = answer.isolation.good
-        named = [settings({a: v for a, v in other.items() if a in searched}) for other in others]
-        short = [listed(own, most=2) for own in named]
+        searched = [axis for axis in varying if axis in answer.isolation.good]
+        both = [(apart(s, 0, searched), apart(s, 1, searched)) for s in cells[2:]]
+        named = [("bad", b) if 0 < len(b) < len(g) else ("good", g) for g, b in both]
+        short = [f"{end} + {listed(own, most=2)}" for end, own in named]
         labels = [
-            text if short.count(text) == 1 else listed(own, most=len(own))
-            for text, own in zip(short, named, strict=True)
+            text if short.count(text) == 1 else f"{end} + {listed(own, most=len(own))}"
+            for text, (end, own) in zip(short, named, strict=True)
         ]
-    return ["good", "bad", *(f"good + {label}" for label in labels)][: len(cells)]
+    return ["good", "bad", *labels][: len(cells)]
 
 
 def cells_table(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> Pivot:

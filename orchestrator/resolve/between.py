@@ -30,7 +30,7 @@ def packages(name: str, good: str, bad: str, python: str | None, indexes: Indexe
 
 
 def cudnn(good: str, bad: str, cuda: str, indexes: Indexes) -> list[str]:
-    first, last = (versions.cudnn_version(end, cuda, indexes) for end in (good, bad))
+    first, last = (versions.exact_cudnn(end, cuda, indexes) for end in (good, bad))
     offered = indexes.versions(f"nvidia-cudnn-cu{numbers(cuda)[0]}")
     return ordered(first, last, _releases(offered), Version)
 

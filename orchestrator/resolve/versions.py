@@ -111,7 +111,7 @@ def torch_wheel(request: Request, python: str | None, indexes: Indexes, root: st
     return TorchWheel(exact, f"torch=={exact}", cuda, index)
 
 
-def cudnn_version(value: str, cuda: str | None, indexes: Indexes) -> str:
+def exact_cudnn(value: str, cuda: str | None, indexes: Indexes) -> str:
     """Where the CUDA version isn't known yet, a prefix stays a pattern for the build to match."""
     if len(numbers(value)) == 4:
         return value

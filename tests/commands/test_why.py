@@ -68,6 +68,8 @@ def test_two_venvs_give_torch_and_its_first_bad_release(project, releases, index
     assert (report["symptom"], report["causes"][0]["share"]) == ("time", pytest.approx(1))
     assert "The other 31 differences are cleared." in report["summary"]
     assert len(report["cells"]) <= 4
+    rows = [line.split("  ")[0] for line in project.run("report").stdout.splitlines()]
+    assert {"good + torch=2.8.0", "bad + torch=2.5.1"} <= set(rows)
     assert contents(old, new, project.folder) == before
     assert os.path.exists(f"{report['repro']}/ISSUE.md")
     saved = project.folder / "results" / report["run"] / "matrix.yaml"
@@ -174,7 +176,7 @@ def test_condas_build_is_told_from_its_release(project, releases, venv, versions
     assert ("pip install" in report["summary"]) == (cause[0] == "2.5.1")
     assert "FAILED" not in done.stderr
     rows = [line.split("  ")[0] for line in project.run("report").stdout.splitlines()]
-    between = [row for row in rows if row.startswith("good + ")]
+    between = [row for row in rows if row.startswith(("good + ", "bad + "))]
     assert len(set(between)) == len(between)
 
 
