@@ -46,13 +46,18 @@ class {name}:
 """
 
 
+def with_more_work(name):
+    """A benchmark that calls a built-in $CALLS times. It needs `suite` among the files."""
+    shutil.copytree(WORKER_FOLDER / "suite", "suite", dirs_exist_ok=True)
+    Path("more.py").write_text(_MORE_WORK.format(name=name))
+    return {"file": "more.py", "cores": 1}
+
+
 def write_matrix(axes, more_work_in=None):
     benchmarks = [f"builtin:{name}" for name in WORKLOADS if name != more_work_in]
     document = {"runtime": "venv", "device": "cpu", "axes": axes, "benchmarks": benchmarks}
     if more_work_in:
-        shutil.copytree(WORKER_FOLDER / "suite", "suite", dirs_exist_ok=True)
-        Path("more.py").write_text(_MORE_WORK.format(name=more_work_in))
-        benchmarks.append({"file": "more.py", "cores": 1})
+        benchmarks.append(with_more_work(more_work_in))
         document["files"] = ["suite"]
     Path("matrix.yaml").write_text(json.dumps(document))
 
