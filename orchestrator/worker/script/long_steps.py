@@ -50,9 +50,13 @@ def awaits_a_second(timeline: Timeline) -> bool:
     )
 
 
+def plain_mean(kept: Sequence[Block]) -> dict[str, Any]:
+    return {"mean": steady.mean(steady.whole_cycles(costs(kept)))}
+
+
 def long_run(timeline: Timeline, kept: Sequence[Block]) -> dict[str, Any]:
     """A step's `mean`, from the blocks that are `kept`. With a `cycle`, if long steps have one."""
-    found: dict[str, Any] = {"mean": steady.mean(steady.whole_cycles(costs(kept)))}
+    found = plain_mean(kept)
     blocks = _after_the_start(timeline)
     long = {block.end.steps: block for block in _long_ones(blocks)}
     short = [block for block in kept if block.end.steps not in long]

@@ -213,13 +213,12 @@ class StepTimer:
         kept = [block for block in blocks if agreed is not None and block.start.steps >= agreed]
         kept = kept if len(kept) >= FEWEST_STEPS else list(without_warm_up(blocks, self._asked))
         samples, began = costs(kept), timeline.work_began
-        mean = {"mean": steady.mean(steady.whole_cycles(samples))}
         window = map(timeline.when_done, last_stretch(kept))
         return {
             "kind": timeline.kind,
             "name": timeline.name,
             "samples": samples,
-            **(mean if self._asked else long_steps.long_run(timeline, kept)),
+            **(long_steps.plain_mean(kept) if self._asked else long_steps.long_run(timeline, kept)),
             "calls": timeline.stride,
             "taken": timeline.steps,
             "first_call": timeline.when_done(timeline.marks[0]) - began if began else None,
