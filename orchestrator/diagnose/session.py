@@ -167,10 +167,10 @@ class SearchSession:
         worker = Worker(launcher.open(cell, devices[0]), waiting_notice(self.progress))
         with contextlib.closing(worker):
             worker.start(
-                replace(launcher.job(cell, devices[0]), profile=True, survey=survey, cycle=cycle),
+                replace(launcher.job(cell, devices[0]), profile=True, survey=survey),
                 launcher.archive(cell),
             )
-            worker.run([task.name for task in tasks])
+            worker.run([task.name for task in tasks], cycle)
             return worker.outcome()
 
     def take_ends(self, cells: Sequence[Cell]) -> list[dict[str, str]]:

@@ -30,7 +30,6 @@ _SECONDS_TO_A_LOOK = 0.04
 _FAR_SLOWER = 3
 # Seconds of a script's turns, however plain the answer seems. A search measures its answer again.
 _LEAST_FOR_A_SCRIPT, _LEAST_IN_A_SEARCH = 2.0, 1.0
-_CYCLES, _MOST_FOR_CYCLES = 2.1, 60.0  # to meet two long steps, and the seconds that it may take
 _PASSES_BETWEEN_LOOKS = 5
 _FOR_LACK_OF_ROOM = re.compile(r"(?i)out ?of ?memory|MemoryError|alloc|no space left")
 
@@ -142,11 +141,6 @@ class Conductor:
         least = _LEAST_FOR_A_SCRIPT if known is None else _LEAST_IN_A_SEARCH
         return is_open_ended and min(spent) >= least and are_plainly_apart(warm, sought)
 
-    def _has_a_long_step_ahead(self, task: Task, reply: Reply, spent: float) -> bool:
-        """Cells may be alike in all of their other steps."""
-        is_early = reply.get("steps", 0) < _CYCLES * self._rules.cycles.get(task.name, 0)
-        return bool(reply.get("awaits_a_long_step")) or (is_early and spent < _MOST_FOR_CYCLES)
-
     def _take_turns(self, task: Task, replies: dict[Member, Reply]) -> dict[Member, Reply]:
         """`replies` are those to `begin`. Returns those that the task ended with."""
 
@@ -160,7 +154,8 @@ class Conductor:
             needy = [member for member in order if replies[member]["needs_more"]]
             own = [blocks[member] for member in order]
             warming = max(replies[member].get("warming", 0) for member in order)
-            if not any(self._has_a_long_step_ahead(task, replies[m], spent[m]) for m in order) and (
+            # Cells may be alike in all of their other steps.
+            if not any(replies[member].get("awaits_a_long_step") for member in order) and (
                 (not needy and self._has_had_enough(task, own, list(spent.values())))
                 or self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values()))
             ):
@@ -186,7 +181,7 @@ class Conductor:
     def _begin(self, task: Task, member: Member, in_turns: bool) -> Reply:
         self._rules.show(member.cell, task.name)
         member.typical.pop(task.name, None)
-        reply = member.ask("begin", task.name, in_turns)
+        reply = member.ask("begin", task.name, in_turns, self._rules.cycles.get(task.name, 0))
         member.has_run, member.is_out = True, bool(reply.get("of_the_cell"))
         member.is_live = reply["status"] == "waiting" or (
             isinstance(task, FunctionTask) and reply["status"] != "failed"

@@ -46,7 +46,6 @@ class WorkerJob:
     watches_idle: bool = False  # a script goes on for a moment, to show how idle the GPU is
     profile: bool = False  # look into the steps, and time nothing
     survey: bool = False  # with that: of a script, note only which packages it imports
-    cycle: int = 0  # with that: the fewest of a script's steps that hold all of its work
 
 
 @dataclass(frozen=True)
@@ -138,11 +137,11 @@ class Worker:
         self.send(request, *arguments)
         return self.reply()
 
-    def run(self, tasks: Sequence[str]) -> None:
+    def run(self, tasks: Sequence[str], cycle: int = 0) -> None:
         """By itself, outside any round. With no tasks, it only sees that torch loads."""
         self._ask("hold" if tasks else "inspect")
         for task in tasks:
-            reply = self._ask("begin", task, False)
+            reply = self._ask("begin", task, False, cycle)
             while reply["status"] == "waiting":
                 reply = self._ask("go_on", reply["needs_more"])
         self._ask("finish")

@@ -131,9 +131,12 @@ class Supervisor:
         """Go on to where the task's first step would begin, beside others that do the same."""
         self._runner.set_up(self._turn_to(name))
 
-    def begin(self, name: str, in_turns: bool) -> dict[str, Any]:
-        """Run the task up to its first turn, or to its end if it takes none."""
-        task, before = self._turn_to(name), self._free_memory()
+    def begin(self, name: str, in_turns: bool, cycle: int) -> dict[str, Any]:
+        """Run the task up to its first turn, or to its end if it takes none.
+
+        `cycle` is how many steps apart earlier processes saw a script's long steps, or 0.
+        """
+        task, before = {**self._turn_to(name), "cycle": cycle}, self._free_memory()
         reply = self._runner.begin(task, self._order, in_turns)
         if reply["status"] == "waiting":
             reply.update(headroom.since(before, self._free_memory()))

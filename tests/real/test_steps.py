@@ -225,3 +225,20 @@ def test_scripts_set_up_side_by_side_and_take_their_first_steps_alone(project, t
     project.run("bench", "--rounds", 2)
     # Nothing is known of its memory in the first round.
     assert (tmp_path / "diary").read_text() == "()[]()[]" + "(())[][]"
+
+
+@pytest.mark.long
+def test_a_cell_that_runs_alone_waits_for_the_long_steps_that_another_has_met(project):
+    """The slower cell has had enough steps before its first evaluation, and would seem faster."""
+    body = """
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in itertools.count(1):
+            time.sleep(float(os.environ["PAUSE"]) + (3 if step % 300 == 0 else 0))
+            optimizer.step()
+        """
+    project.write("train.py", START + textwrap.dedent(body))
+    rest = "benchmarks: [{command: python train.py, steps: auto}]"
+    project.matrix("env.PAUSE: [0.004, 0.02]", rest, python=sys.executable)
+    project.run("bench", "--rounds", 2, "--no-overlap")
+    means = {p.axes["env.PAUSE"]: p.results["train"].mean for p in project.stored().processes}
+    assert means["0.02"] == pytest.approx(0.03, rel=0.15)

@@ -50,7 +50,8 @@ class Worker:
     def reply(self):
         return self.answer
 
-    def begin(self, name, in_turns):
+    def begin(self, name, in_turns, cycle):
+        self.cycle = cycle
         card, self.name, before = self.card, name, self.card.free
         if self.is_exclusive and set(card.held) - {self}:
             return {"status": "failed", "reason": "the device is busy", "of_the_cell": True}
@@ -272,8 +273,8 @@ class Script(Worker):
     def go_on(self, more, left_out=0):
         self.card.now += 0.1
         self.steps += 20 * more
-        own = {"steps": self.steps, "awaits_a_long_step": self.awaits and self.steps < 1120}
-        return {**super().go_on(more), **own}
+        awaits = self.steps < (1120 if self.awaits else 2.1 * self.cycle)
+        return {**super().go_on(more), "awaits_a_long_step": awaits}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...analysis.cycles import cycles_in
 from ...analysis.observed import Observed
 from ...build.context import scripts_digest
 from ...build.pinning import Pinner
@@ -135,7 +136,8 @@ def _cost_unit(task: Task) -> str:
 def _timer_files(task: CommandTask, subject: Subject) -> dict[str, str | Path]:
     """Finding a script's steps, and reading its units, take the code that measured it."""
     device = subject.run.header.options.device.partition(":")[0]
-    asked = {"task": asdict(task), "benchmark": subject.benchmark, "device": device}
+    own = {**asdict(task), "cycle": cycles_in(subject.run.processes).get(subject.benchmark, 0)}
+    asked = {"task": own, "benchmark": subject.benchmark, "device": device}
     sources = (p for p in host.WORKER_FOLDER.rglob("*.py") if p.parent.name != "suite")
     return {
         f"benchmark/{_TIMER}/task.json": redact(json.dumps(asked, indent=1)),

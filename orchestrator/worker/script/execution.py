@@ -50,11 +50,13 @@ class Running:
             (self._reports / "gate").touch()
         self._may_wait = gated
         self._waited, self._waits_since, self._waits = 0.0, 0.0, 0
-        self.allow_turns(in_turns)
+        self.tell(in_turns, task.get("cycle", 0))
         self._child = Child(shell_command(task["command"]), self._hooked, folder, task["cpus"])
 
-    def allow_turns(self, allowed: bool) -> None:
-        self._takes_turns = allowed and bool(self._task["steps"])
+    def tell(self, in_turns: bool, cycle: int) -> None:
+        """What is known only when its steps begin, which may be long after its start."""
+        (self._reports / "cycle").write_text(str(cycle))
+        self._takes_turns = in_turns and bool(self._task["steps"])
         if self._takes_turns:
             (self._reports / "turns").touch()
 

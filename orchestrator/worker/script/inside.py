@@ -57,9 +57,9 @@ class _Observer:
         if self._request["profile"]:
             from ..inspecting.inspection import Inspection
 
-            self._inspection = Inspection(
-                *(self._request[k] for k in ("files", "folder", "device", "cycle"))
-            )
+            files, folder, device = (self._request[key] for key in ("files", "folder", "device"))
+            cycle = int((self._folder / "cycle").read_text())
+            self._inspection = Inspection(files, folder, device, cycle)
             if not self._request["steps"]:
                 self._inspection.watch_it_whole()
         with contextlib.suppress(FileNotFoundError):

@@ -107,7 +107,6 @@ def hooked_variables(
         "visible_gpus": variables.get("CUDA_VISIBLE_DEVICES"),
         "profile": job["profile"] and not job["survey"],
         "survey": job["profile"] and job["survey"],
-        "cycle": job.get("cycle", 0),
         "mirror": job.get("mirror"),
         "watches_idle": job["watches_idle"],
         "steps": None,

@@ -18,6 +18,7 @@ _OF_THE_LONGEST = 1 / 3  # so that a garbage collection doesn't break up a cycle
 _WORTH_A_WAIT = 0.05  # of the time until it came
 _RECURS_BY = 2.25  # times the steps until it first came
 _LONGEST_WAIT = 30.0  # seconds of other steps
+_CYCLES, _MOST_FOR_CYCLES = 2.1, 60.0  # to meet two long steps, and the seconds that it may take
 
 
 def _after_the_start(timeline: Timeline) -> list[Block]:
@@ -35,7 +36,7 @@ def _long_ones(blocks: Sequence[Block]) -> list[Block]:
     return [block for block in blocks if block.total > least]
 
 
-def awaits_a_second(timeline: Timeline) -> bool:
+def _awaits_a_second(timeline: Timeline) -> bool:
     """After one long step, only more steps can tell a cost that recurs from one that doesn't."""
     blocks = _after_the_start(timeline)
     if len(long := _long_ones(blocks)) != 1:
@@ -48,6 +49,12 @@ def awaits_a_second(timeline: Timeline) -> bool:
         and timeline.steps < _RECURS_BY * only.end.steps
         and sum(block.total for block in others) < _LONGEST_WAIT
     )
+
+
+def awaits_one(timeline: Timeline, cycle: int) -> bool:
+    """Whether to go on for a long step. Other processes had one in each `cycle`, unless it is 0."""
+    has_time = timeline.latest - timeline.began < _MOST_FOR_CYCLES
+    return (has_time and timeline.steps < _CYCLES * cycle) or _awaits_a_second(timeline)
 
 
 def plain_mean(kept: Sequence[Block]) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class ScriptRunner:
 
     def begin(self, task: Mapping[str, Any], _: object, in_turns: bool) -> dict[str, Any]:
         if self._running and self._is_loaded(task):
-            self._running.allow_turns(in_turns)
+            self._running.tell(in_turns, task["cycle"])
         else:
             self._start(task, in_turns=in_turns)
         self.has_begun = True

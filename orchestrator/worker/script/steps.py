@@ -126,7 +126,8 @@ class StepTimer:
         timeline.add(Mark(timeline.steps, at, self._event(), disturbances, graphs, turns.waited))
 
     def _awaits_a_long_step(self, timeline: Timeline) -> bool:
-        return not self._asked and long_steps.awaits_a_second(timeline)
+        cycle = int((self._folder / "cycle").read_text())
+        return not self._asked and long_steps.awaits_one(timeline, cycle)
 
     def _pids(self, *suffixes: str) -> set[str]:
         return {file.stem for file in self._folder.iterdir() if file.suffix[1:] in suffixes}
@@ -156,7 +157,7 @@ class StepTimer:
             "awaits_a_long_step": self._awaits_a_long_step(timeline),
             "can_pause": bool(timeline.work_began),
         }
-        self._turns.wait(timeline.steps, warm_from, usual, report)
+        self._turns.wait(timeline, warm_from, usual, report)
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
         elif self._turns.are_over and (result := self._timing(timeline, is_cut=True)):

@@ -13,6 +13,7 @@ from typing import Any, Mapping
 
 from ..cores import parked
 from .baton import wait_for_a_turn
+from .timeline import Timeline
 from .torch_state import is_data_loader_worker
 
 TURN_SECONDS = 0.08
@@ -76,16 +77,15 @@ class Turns:
         return not self._cold and self._left <= 0
 
     def wait(
-        self, steps: int, warm_from: int, step_seconds: float, report: Mapping[str, bool]
+        self, timeline: Timeline, warm_from: int, step_seconds: float, report: Mapping[str, bool]
     ) -> None:
-        """Call it with the GPU idle, after `steps` that took about `step_seconds` each."""
+        """Call it with the GPU idle, after steps that took about `step_seconds` each."""
         began = time.perf_counter()
-        self._starts.append(steps)
+        self._starts.append(timeline.steps)
         with parked(self._home):
             more, left_out = wait_for_a_turn(
                 self._folder,
                 seconds=(began - self._began) / self._timed if self._timed else None,
-                steps=steps,
                 warming=bisect.bisect_left(self._starts, warm_from),
                 **report,
             )
@@ -97,7 +97,8 @@ class Turns:
         workers = _workers() or 1
         cold = max(math.ceil(_WARM_UP_SECONDS / step_seconds), workers)
         length = _WHOLE_TURN_SECONDS if self._keeps_every_step else TURN_SECONDS
-        fewest = max(_TIMED_TO_WARM * cold, length / step_seconds)
+        # Blocks grow in a long run, and the one that holds the cold steps is left out whole.
+        fewest = max(_TIMED_TO_WARM * max(cold, timeline.stride), length / step_seconds)
         self._left = workers * round(fewest / workers * (1 + os.urandom(1)[0] / 512))
         self._cold, self._timed = 0 if self._keeps_every_step else cold, 0
         self.disturbances += 1
