@@ -73,6 +73,21 @@ def test_every_call_of_a_step_replays_with_its_layout_and_valid_data():
     assert calls["embedding"].where.startswith("test_calls.py:")
 
 
+def test_only_a_call_that_a_gradient_reaches_is_replayed_with_its_backward_pass():
+    import torch
+
+    x, attention = torch.ones(3, 1, 4), torch.nn.MultiheadAttention(4, 2)
+
+    def step():
+        output, weights = attention(x, x, x)
+        assert output.max() < 1e9
+        weights.tanh().sum().backward()
+
+    outputs = {call.name.rpartition(".")[2]: call.output for call in recorded(step)}
+    assert (outputs["max"], outputs["tanh"]) == (None, "")
+    assert outputs["multi_head_attention_forward"] == "[1]"
+
+
 SCRIPT = """
     import torch
     import torch.nn.functional as F

@@ -139,7 +139,7 @@ def _definitions(call: RecordedCall) -> Iterator[str]:
 
 
 def program_for(call: RecordedCall, settings: Mapping[str, str]) -> str:
-    """It defines `step`, which makes the call once, and its backward pass if the step had one."""
+    """It defines `step`, which makes the call once, and its backward pass if it had one."""
     named = zip(_variable_names(call), call.tensors, strict=True)
     lines = [
         "import torch",

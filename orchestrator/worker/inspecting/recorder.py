@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections import Counter
+from functools import partial
 from typing import Any, Mapping
 
 from .. import settings
@@ -15,7 +16,6 @@ from .arguments import Arguments, Unwritable, outline, public_name, without_defa
 from .stack import LIBRARY, USER, Places
 
 _MOST_CALLS = 3000  # distinct ones
-_RUN_BACKWARD = ("backward", "grad")
 # They do no work, or their arguments are the user's data.
 _LEFT_OUT = re.compile(
     r"__(get|set|len|hash|repr|format|deepcopy)__|size|dim|numel|stride|is_\w+|data_ptr|device"
@@ -42,8 +42,7 @@ class Recorder:
         self._calls: dict[Any, dict[str, Any] | None] = {}
         self._kept: Counter[Any] = Counter()
         self._pending: Counter[Any] = Counter()  # of a step that may never end
-        self._ran_backward = self._is_running = False
-        self.is_describing = False
+        self._is_running = self.is_describing = False
         self.steps = 0
 
     def start(self) -> None:
@@ -87,35 +86,39 @@ class Recorder:
             "within": places.line_in(frame, USER, LIBRARY),
         }
 
-    def _differentiable(self, returned: Any) -> str | None:
-        """How to get from what a call returned to the tensor that a gradient comes through."""
+    def _await_a_gradient(self, call: dict[str, Any], returned: Any) -> None:
+        """Sets its `output` to the way to the tensor that gets one. A logged value gets none."""
+
+        def note(output: str, *_: object) -> None:
+            call["output"] = output if call["output"] is None else min(output, call["output"])
+
         parts = returned if isinstance(returned, (list, tuple)) else [returned]
         for place, part in enumerate(parts):
             if isinstance(part, self._torch.Tensor) and part.grad_fn is not None:
-                return f"[{place}]" if parts is returned else ""
-        return None
+                part.grad_fn.register_hook(partial(note, f"[{place}]" if parts is returned else ""))
 
     def _call(self, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
         torch, name = self._torch, getattr(function, "__name__", "")
-        self._ran_backward |= name in _RUN_BACKWARD
         is_ours = self._is_running and os.getpid() == self._pid
         if not is_ours or _LEFT_OUT.fullmatch(name):
             return function(*args, **kwargs)
         own = without_defaults(function, kwargs)
         state = torch.is_grad_enabled(), _autocast(torch, self._device)
         key = function, outline(torch, (args, tuple(own.items()))), state
-        if is_new := key not in self._calls and len(self._calls) < _MOST_CALLS:
+        if key not in self._calls and len(self._calls) < _MOST_CALLS:
             self._calls[key] = self._described(function, args, own)
         self._pending[key] += 1
         returned = function(*args, **kwargs)
-        if is_new and (call := self._calls[key]):
-            is_same = bool(args) and returned is args[0]
-            changes_it = is_same and (name.endswith("_") or own.get("inplace") is True)
-            is_idle = is_same and not changes_it  # as `contiguous` or `to` often are
-            call["output"] = None if is_idle else self._differentiable(returned)
-            call["in_place"] = changes_it or name == "__setitem__"
-            if not call["tensors"] and not isinstance(returned, torch.Tensor):
-                self._calls[key] = None
+        if not (call := self._calls.get(key)) or call.setdefault("output") is not None:
+            return returned
+        is_same = bool(args) and returned is args[0]
+        changes_it = is_same and (name.endswith("_") or own.get("inplace") is True)
+        call["in_place"] = changes_it or name == "__setitem__"
+        is_idle = is_same and not changes_it  # as `contiguous` or `to` often are
+        if call["grad_enabled"] and not is_idle:
+            self._await_a_gradient(call, returned)
+        if not call["tensors"] and not isinstance(returned, torch.Tensor):
+            self._calls[key] = None
         return returned
 
     def end_step(self) -> None:
@@ -128,6 +131,5 @@ class Recorder:
         for key, count in self._kept.items():
             if (call := self._calls.get(key)) and "output" in call:
                 same = hashlib.sha256(repr((call["name"], *key[1:])).encode()).hexdigest()[:12]
-                output = call["output"] if self._ran_backward and call["grad_enabled"] else None
-                found.append({**call, "id": same, "output": output, "count": count / self.steps})
+                found.append({**call, "id": same, "count": count / self.steps})
         return found
