@@ -95,9 +95,12 @@ class Attribution:
                 break
         if sign * size.size <= size.margin(alpha):  # few rounds, and only pooling could tell
             alpha = FALSE_FINDING_RATE
-        sizes = (
-            np.append(own[changed], size.size) if steps is None else steps - steps[0] + size.size
-        )
+        if steps is None:
+            sizes = np.append(own[changed], size.size)
+        else:  # after few rounds, pooling may take pairs that are plainly unlike for one group
+            sizes = steps - steps[0] + size.size
+            is_apart = np.abs(own - sizes) > self._found.contrast[cause.pairs].margin(alpha)
+            sizes = np.append(sizes, own[changed & is_apart])
         return Finding(
             benchmark=self._decided.series.benchmark,
             metric=self._decided.series.metric,

@@ -53,6 +53,17 @@ def test_three_rounds_with_one_wild_cell_give_figures_that_make_sense():
     assert "attention and other may have changed by any amount" in verdict_lines(run, analysis)[0]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_finding_whose_pairs_are_plainly_unlike_gives_their_range(seed):
+    """The first calls of an extension on an H200: one flag costs 300x, or 10x beside another."""
+    truth = planted(({"a": "1"}, 300), ({"b": "1"}, 4.6), ({"a": "1", "b": "1"}, 1 / 30))
+    noise = Machine(0.2).noise((4, 1), np.random.default_rng(seed))
+    run = invent(factorial([2, 2]), 1, truth, noise, 4)
+    run = replace(run, header=replace(run.header, options=Options()))
+    (finding,) = (each for each in analyse(run).findings if each.cause == {"a": "1"})
+    assert finding.ratios == pytest.approx((10, 300), rel=0.5)
+
+
 def test_two_causes_get_their_shares_and_the_rest_is_cleared():
     run = run_of(factorial([2, 2, 2]), ({"a": "1"}, 2), ({"b": "1"}, 4))
     analysis = analyse(run)
