@@ -189,7 +189,8 @@ class Explainer:
                 conditions=shrinker.conditions,
             )
 
-        for line in self._early_lines(with_calls(blank, lost)):  # the cures take minutes more
+        self._so_far = with_calls(blank, lost)
+        for line in self._early_lines(self._so_far):  # the cures take minutes more
             session.progress.say(line)
         gap, cures = self._try(self._remedies(steps, replays))
         found = self._about_the_cells(blank, seen, cures)
@@ -208,10 +209,11 @@ class Explainer:
         return replace(answer, findings=(finding,), explanation=replace(found, kind=kind))
 
     def answer(self, blank: Explanation) -> Answer:
+        self._so_far = blank
         try:
             return self._answer(blank)
         except OutOfTime:
-            return Answer("unclear", False, explanation=blank)
+            return Answer("unclear", False, explanation=self._so_far)
 
 
 def options_about(subject: Subject, search: SearchOptions) -> SearchOptions:

@@ -77,10 +77,12 @@ def explain_lines(
             "even after it closes, and by different amounts in different releases."
         )
         yield "  Take the profiler out, and measure again."
+    elif not (answer.complete or answer.not_compared):
+        yield "Unclear: the budget ran out before the change was confirmed and its cures tested."
     elif not answer.findings:
         yield from answer.notes[:1] or [
             "Unclear: the two cells could not both be measured again."
-            if answer.not_compared or not answer.complete
+            if answer.not_compared
             else f"Run {found.of_run} has no finding to explain. "
             f"`matrix report {found.of_run}` says whether more rounds could give one."
         ]

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from pydantic import TypeAdapter
@@ -14,6 +15,8 @@ from benchmarks.shrinking import with_the_plant
 from orchestrator.diagnose.calls.profile import RecordedCall, profile_from
 from orchestrator.diagnose.calls.programs import call_text, program_for
 from orchestrator.diagnose.calls.shares import other_leads
+from orchestrator.diagnose.explain import Explainer
+from orchestrator.diagnose.session import OutOfTime
 from orchestrator.worker import settings
 from orchestrator.worker.inspecting.inspection import Inspection
 from orchestrator.worker.inspecting.recorder import Recorder
@@ -159,6 +162,12 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
         "bench.py:6",
     )
     assert call["share"] > 0.6
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(Explainer, "_try", Mock(side_effect=OutOfTime))
+        cut = project.json("explain", code=3)
+    assert [call["name"] for call in cut["calls"]] == ["data loading"]
+    assert "Unclear: the budget ran out" in project.run("report").stdout
 
 
 def test_an_evaluation_between_epochs_is_counted_and_named(project):
