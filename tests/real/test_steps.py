@@ -227,7 +227,6 @@ def test_scripts_set_up_side_by_side_and_take_their_first_steps_alone(project, t
     assert (tmp_path / "diary").read_text() == "()[]()[]" + "(())[][]"
 
 
-@pytest.mark.long
 def test_a_cell_that_runs_alone_waits_for_the_long_steps_that_another_has_met(project):
     """The slower cell has had enough steps before its first evaluation, and would seem faster."""
     body = """
