@@ -46,6 +46,14 @@ def fault(message: str) -> MatrixError:
     return (PassingFault if is_passing else MatrixError)(redact(message))
 
 
+def unanswered(what: str, error: BaseException, fix: str) -> MatrixError:
+    """requests wraps the reason, such as "Connection refused", in three layers of its own."""
+    kind = type(fault(str(error)))
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return kind(redact(f"{what}: {error}; {fix}"))
+
+
 def _first(pattern: re.Pattern[str], lines: Sequence[str]) -> int | None:
     # A compiler's command has "error" in its flags.
     found = (i for i, line in enumerate(lines) if pattern.search(line) and " -W" not in line)

@@ -16,7 +16,7 @@ from packaging.utils import (
 from packaging.version import InvalidVersion, Version
 
 from ..model.errors import MatrixError
-from ..model.faults import fault, retry_passing_faults
+from ..model.faults import retry_passing_faults, unanswered
 from ..model.network import Network
 from ..model.text import digest
 from .local import wheel_file
@@ -78,7 +78,8 @@ class Indexes:
                 return ""
             response.raise_for_status()
         except requests.RequestException as error:
-            raise fault(f"can't read {url}: {error}") from None
+            fix = "check the network, and the index that pip's or uv's settings name"
+            raise unanswered(f"can't read {url}", error, fix) from None
         return response.text
 
     def _read(self, place: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
 
 from ..model.errors import MatrixError
-from ..model.faults import fault, retry_passing_faults
+from ..model.faults import retry_passing_faults, unanswered
 from ..model.network import Network
 
 if TYPE_CHECKING:
@@ -63,8 +63,9 @@ def _tags(repository: str, network: Network) -> list[str]:
                 following = response.links.get("next", {}).get("url")
                 url = following and urljoin(url, following)
         except (requests.RequestException, KeyError) as error:
-            fix = f"; run `docker login {host}`" if re.match("40[13] ", str(error)) else ""
-            raise fault(f"can't list the tags of {repository}: {error}{fix}") from None
+            is_refused = re.match("40[13] ", str(error))
+            fix = f"run `docker login {host}`" if is_refused else "check the name and the network"
+            raise unanswered(f"can't list the tags of {repository}", error, fix) from None
     return tags
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,6 +18,7 @@ from orchestrator.model.nightly import Message
 from orchestrator.nightly.webhook import payloads, service_of
 from orchestrator.report import markdown
 from orchestrator.report.assemble import make_report
+from orchestrator.resolve.index import Indexes
 from orchestrator.resolve.registry import monthly_releases
 from orchestrator.runtimes.apptainer import ApptainerImages
 from orchestrator.worker import headroom, variables
@@ -142,3 +144,14 @@ def test_a_private_registry_is_asked_with_the_login_of_docker(scheme, tmp_path, 
         (tmp_path / "config.json").write_text(json.dumps({"auths": {host: {"auth": login}}}))
         assert monthly_releases(f"{host}/nvidia/pytorch", Network()) == ["25.03"]
         server.shutdown()
+
+
+def test_an_index_that_does_not_answer_gives_the_reason_and_is_tried_again(monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        index = f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
+        with pytest.raises(MatrixError, match=r"simple/: \[Errno 111\] Connection refused; check"):
+            Indexes(Network())._download(f"{index}/")
+    assert len(pauses) == 2
