@@ -31,7 +31,7 @@ def more(cudnns, is_earlier):
 
 
 def llama(cudnns, is_earlier):
-    shutil.copy(CHECKOUT / "benchmarks/llama.py", ".")
+    shutil.copy(CHECKOUT / "benchmarks/gpu_scripts/llama.py", ".")
     # Release 0.1.0 has no `steps`.
     timing = {"metric": r"took (\S+)", "unit": "ms"} if is_earlier else {"steps": "auto"}
     return {"axes": {"cudnn": cudnns}, "benchmarks": [{"command": "python llama.py", **timing}]}
