@@ -91,7 +91,7 @@ def main(folder, part, python, cudnn, *options):
         return {"command": f"python {name}.py", "steps": "auto"}
 
     cudnns = {"cudnn": ["bundled", cudnn]}
-    by_its_clock = {"name": "clock", "command": "python loader.py", "metric": r"took (\S+ ms)"}
+    by_its_clock = {"name": "clock", "command": "python loader.py", "metric": r"took (\S+)"}
     axes, benchmarks, then = {
         "llama": (cudnns, [by_steps("llama")], "explain"),
         "attention": (cudnns, ["builtin:attention"], "repro"),

@@ -47,6 +47,17 @@ class SearchOptions:
     run_id: str | None = None  # where the run's folder has been made already
 
 
+@dataclass
+class _Deadline:
+    """One for all the parts of a search."""
+
+    at: float
+
+    @property
+    def seconds_left(self) -> float:
+        return self.at - time.monotonic()
+
+
 class SearchSession:
     def __init__(
         self, run: Run, folder: RunFolder, cells: CellProvider, machine: Machine, progress: Progress
@@ -54,7 +65,7 @@ class SearchSession:
         self.run, self.cells, self.machine, self.progress = run, cells, machine, progress
         self.options, self.folder = run.header.options, folder
         self.quantities = quantities_of(benchmark_names(run.header.tasks), self.options.check)
-        self._deadline = time.monotonic() + (self.options.budget or float("inf"))
+        self._deadline = _Deadline(time.monotonic() + (self.options.budget or float("inf")))
         self._times_asked = Counter[str]()
         self._sightings = Sightings(self)
         self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
@@ -69,7 +80,7 @@ class SearchSession:
 
     @property
     def is_out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
+        return self._deadline.seconds_left < 0
 
     def check_the_time(self) -> None:
         if self.is_out_of_time:
@@ -99,11 +110,12 @@ class SearchSession:
         header, names = self.run.header, {quantity.benchmark for quantity in quantities}
         tasks = [task for task in header.tasks if names & task.reports.keys()] or header.tasks[:1]
         seed = self.options.seed + len(self.run.rounds)
+        left = self.options.budget and self._deadline.seconds_left
         part = replace(
             header,
             cells=tuple(cells),
             tasks=tuple(tasks),
-            options=replace(self.options, rounds=rounds, budget=None, seed=seed),
+            options=replace(self.options, rounds=rounds, budget=left, seed=seed),
         )
         asked = Probe(probe, self._gaps, len(self.run.rounds), self.cycles)
         new = run_rounds(
@@ -116,6 +128,9 @@ class SearchSession:
             fingerprints={**self.run.fingerprints, **new.fingerprints},
         )
         self.cycles |= cycles_in(self.run.processes)
+        if new.stops[-1].why == "budget":  # also where the next round would not have fitted
+            self._deadline.at = 0.0
+            raise OutOfTime
 
     def with_details(self, answer: Answer) -> Answer:
         """Of a failure or a changed output, where the search followed one."""

@@ -66,8 +66,8 @@ def run_rounds(
         )
     finally:
         why = min((schedule.why_stopped for schedule in schedules), key=_MOST_TELLING_FIRST.index)
-        folder.append(Stop(why, time.monotonic() - started))
-    return recorder.run
+        folder.append(stop := Stop(why, time.monotonic() - started))
+    return replace(recorder.run, stops=(*recorder.run.stops, stop))
 
 
 def with_left_jobs(run: Run, folder: RunFolder, progress: Progress) -> Run:

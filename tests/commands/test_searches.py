@@ -170,6 +170,15 @@ def test_explain_tests_each_differing_variable(project):
     assert "env.OMP_A=1 recovers 100% of what was lost." in project.run("report").stdout
 
 
+def test_a_budget_ends_a_search_between_its_first_rounds_and_resuming_keeps_those(project):
+    project.printing("10 * A", "env.A: [1, 2]")
+    project.write("cost.sh", "sleep 0.5; echo took $((10 * A))")
+    report = project.json("isolate", "--budget", "3s", "--rounds", 4, code=3)
+    assert report["verdict"] == "unclear"
+    assert len(project.stored().rounds) < 3
+    assert project.json("isolate", "--resume", "--budget", "5m")["verdict"] == "regression"
+
+
 def test_explain_calls_what_it_did_not_test_a_suspect(project, releases):
     project.run("run", *QUICK)
     report = project.json("explain", "work", *QUICK)
