@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from benchmarks.shrinking import with_the_plant
 from orchestrator.diagnose.calls.profile import RecordedCall, profile_from
-from orchestrator.diagnose.calls.programs import call_text, program_for
+from orchestrator.diagnose.calls.programs import call_text, minimal_script, program_for
 from orchestrator.diagnose.calls.shares import other_leads
 from orchestrator.diagnose.explain import Explainer
 from orchestrator.diagnose.session import OutOfTime
@@ -89,6 +89,18 @@ def test_only_a_call_that_a_gradient_reaches_is_replayed_with_its_backward_pass(
     outputs = {call.name.rpartition(".")[2]: call.output for call in recorded(step)}
     assert (outputs["max"], outputs["tanh"]) == (None, "")
     assert outputs["multi_head_attention_forward"] == "[1]"
+
+
+def test_a_minimal_script_does_not_time_the_page_faults_of_a_young_heap():
+    program = """import resource, types
+torch, faults = types.SimpleNamespace(__version__=""), []
+
+def step():
+    faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+    [b"x" * (2 << 20) for _ in range(3)]
+"""
+    script = minimal_script(program, 0.01, on_gpu=False) + "print(faults[-1] - faults[-11])"
+    assert int(subprocess.check_output([sys.executable, "-c", script]).split()[-1]) < 100
 
 
 SCRIPT = """

@@ -155,6 +155,7 @@ def program_for(call: RecordedCall, settings: Mapping[str, str]) -> str:
 
 
 MINIMAL_METRIC = r": (\S+) us a call"
+_SETTLING = "bytes(31 << 20)  # stops glibc from unmapping the tensors after each call\n"
 
 
 def minimal_script(program: str, seconds: float, on_gpu: bool) -> str:
@@ -168,6 +169,7 @@ def minimal_script(program: str, seconds: float, on_gpu: bool) -> str:
         "    for _ in range(calls):\n"
         f"        step()\n{wait}"
         "    return (time.perf_counter() - start) / calls\n\n"
+        f"{'' if on_gpu else _SETTLING}"
         "median = sorted(seconds() for _ in range(9))[4]\n"
         'print(f"torch {torch.__version__}: {median * 1e6:.2f} us a call")\n'
     )
