@@ -82,7 +82,7 @@ def test_put_start_gate_get_and_close(open_sandbox):
     sandbox = open_sandbox()
     with contextlib.closing(Worker(sandbox)) as worker:
         worker.start(job(f"setsid sleep {mark} & sleep {mark}"))
-        sandbox.send(json.dumps(["begin", "t", False]))
+        sandbox.send(json.dumps(["begin", "t", False, 0]))
         wait_until(lambda: is_running(mark))
     wait_until(lambda: not is_running(mark), 20)
 
