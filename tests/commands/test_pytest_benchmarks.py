@@ -113,3 +113,15 @@ def test_tests_that_cant_be_collected_give_the_cause(project, python, tests, has
     project.write("test_it.py", tests)
     project.matrix(rest="benchmarks: [{pytest: test_it.py}]", python=has_pytest and python)
     assert message in project.run("bench", code=3).stderr
+
+
+def test_the_repro_of_a_test_runs_it_with_its_fixtures(project, suite):
+    project.run("bench", "--benchmark", "sleep[[]1]", "--rounds", 3)
+    assert (
+        "conftest.py, perf/test_speed.py and pytest.ini" in project.run("repro", "-o", "bug").stdout
+    )
+    command = [sys.executable, "-I", "run.py"]
+    printed = subprocess.check_output(command, cwd=project.folder / "bug", text=True)
+    good, bad, _ = (line.split() for line in printed.splitlines())
+    times = [min(map(float, side[1:-1])) for side in (good, bad)]
+    assert times == pytest.approx([0.005, 0.02], rel=0.28)

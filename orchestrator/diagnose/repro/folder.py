@@ -38,14 +38,13 @@ from ..calls.programs import MINIMAL_METRIC
 from ..subject import Subject
 from .evidence import gather
 from .issue import MINIMAL, Evidence, Minimal, issue
-from .script import script_for, template
+from .script import metrics_shown, script_for, template
 from .sides import Launch, ReproSide, side_files, what_differs
 
 Files = dict[str, str | Path]  # by name: the text, or the file to copy
 
 _A_DATASET, _NO_DATA = 3, (".py", ".sh", ".yaml", ".yml", ".toml", ".so")
 _SCRIPT, _TIMER = "time_it.py", "script_timer"
-_SCRIPT_SHOWS = ("time", "first_call", "startup", "memory")  # see templates/timing.py.txt
 
 
 @dataclass(frozen=True)
@@ -195,13 +194,8 @@ def _whole_benchmark(
             files |= _timer_files(task, subject)
             timer = f'"$here"/../benchmark/{_TIMER}'
             command = f"python {timer} time_script {timer}/task.json"
-    elif isinstance(task, PytestTask):
-        raise UsageError(
-            f"the slowdown of {task.name} could not be shrunk to a call, and a repro holds no "
-            "pytest test; share the test itself"
-        )
-    elif isinstance(task, FunctionTask) and finding.metric in _SCRIPT_SHOWS:
-        files[f"{folder}/{_SCRIPT}"] = script = _script(task, subject, sides)
+    elif isinstance(task, FunctionTask) and finding.metric in metrics_shown(task):
+        files[f"{folder}/{_SCRIPT}"] = script = redact(_script(task, subject, sides))
         text = script if is_builtin else plan.project.path(task.file).read_text(errors="replace")
         command, source = shlex.join(["python", _SCRIPT]), (text, "python")
     else:

@@ -1,10 +1,10 @@
-"""A benchmark function as a script that needs nothing of ours."""
+"""A benchmark function, or a test of pytest-benchmark, as a script that needs nothing of ours."""
 
 import ast
 from collections.abc import Sequence
 from importlib import resources
 
-from ...model.benchmark import BuiltinTask, FunctionTask
+from ...model.benchmark import BuiltinTask, FunctionTask, PytestTask
 
 
 def template(name: str) -> str:
@@ -38,10 +38,20 @@ def _needed_for(function: str, sources: Sequence[str]) -> str:
     return "\n\n\n".join(["\n".join(sorted(imports)), *rest])
 
 
+def metrics_shown(task: FunctionTask) -> tuple[str, ...]:
+    """By its script. pytest-benchmark doesn't keep the first call apart."""
+    return ("time", "memory") + (() if isinstance(task, PytestTask) else ("first_call", "startup"))
+
+
 def script_for(
     task: FunctionTask, suite: Sequence[str], device: str, cores: int | None, threads: int | None
 ) -> str:
     """`suite` holds a built-in's files. A user's file is imported from beside the script."""
+    conditions = f"DEVICE, CORES, THREADS = {device!r}, {cores}, {threads}"
+    conditions += f"\n\n\n{template('conditions.py.txt').strip()}"
+    if isinstance(task, PytestTask):
+        test = [f"{task.file}::{task.function}", *task.args]
+        return f"TEST = {test!r}\n{conditions}\n\n\n{template('pytest.py.txt')}"
     if isinstance(task, BuiltinTask):
         body, call = _needed_for(task.function, suite), f"{task.function}(DEVICE)"
     else:
@@ -54,7 +64,7 @@ def script_for(
         )
         call = f'function(**{task.params!r}, **({{"device": DEVICE}} if takes_device else {{}}))'
     parts = [
-        f"{body}\n\nDEVICE, CORES, THREADS = {device!r}, {cores}, {threads}",
+        f"{body}\n\n{conditions}",
         f"def make_step():\n    return {call}",
         template("timing.py.txt"),
     ]
