@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 
 from ..model.axis_kinds import NONE, WORKING_TREE
-from ..model.benchmark import CommandTask, FunctionTask, Task
+from ..model.benchmark import FunctionTask, Task
 from ..model.cell import Cell
 from ..model.device import Device
 from ..model.run import Options, Process, Result
@@ -106,6 +106,16 @@ def in_running_order(tasks: Sequence[Task]) -> list[Task]:
     return sorted(tasks, key=lambda t: (not isinstance(t, FunctionTask), t.kind == "builtin"))
 
 
+def _revealed(value: Any, secrets: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _revealed(each, secrets) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_revealed(each, secrets) for each in value]
+    if isinstance(value, str):
+        return re.sub(r"\*{3}\d+", lambda mask: secrets.get(mask[0], mask[0]), value)
+    return value
+
+
 def job_for(
     cell: Cell,
     tasks: Sequence[Task],
@@ -120,11 +130,8 @@ def job_for(
 
     def record(task: Task) -> dict[str, Any]:
         own = {**asdict(task), "kind": task.kind, "cores": placement.cores[task.name]}
-        if isinstance(task, CommandTask):
-            own["command"] = re.sub(
-                r"\*{3}\d+", lambda m: files.secrets.get(m[0], m[0]), task.command
-            )
-        return own
+        arguments = {key: own[key] for key in ("command", "args", "params") if key in own}
+        return {**own, **_revealed(arguments, files.secrets)}
 
     assert cell.request
     axes = process_axes(cell.axes)

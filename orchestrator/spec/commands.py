@@ -109,9 +109,16 @@ def _task(entry: CommandEntry, values: Mapping[str, str]) -> CommandTask:
     )
 
 
+def _parameter_sets(entry: CommandEntry) -> list[dict[str, str]]:
+    combinations = itertools.product(*entry.params.values())
+    return [dict(zip(entry.params, map(str, each), strict=True)) for each in combinations]
+
+
+def shell_lines(entry: CommandEntry) -> list[str]:
+    """One for each set of its parameters."""
+    return [_shell_line(entry.command, values) for values in _parameter_sets(entry)]
+
+
 def command_tasks(entry: CommandEntry) -> list[CommandTask]:
     """Raises ValueError on an open quote."""
-    combinations = itertools.product(*entry.params.values())
-    return [
-        _task(entry, dict(zip(entry.params, map(str, each), strict=True))) for each in combinations
-    ]
+    return [_task(entry, values) for values in _parameter_sets(entry)]

@@ -1,14 +1,17 @@
-"""Secrets in axis values and commands. Both hold a placeholder, so nothing stored has one."""
+"""Secrets in axis values and in benchmarks' arguments become placeholders, so none is stored."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..model.axes import kind_of
-from ..model.benchmark import CommandEntry, Entry
+from ..model.benchmark import CommandEntry, Entry, FileEntry, PytestEntry
 from ..model.matrix import Matrix
 from ..model.text import numbered_masks
 from ..worker.secrets import is_secret, secrets_in
+from .commands import shell_lines
 
 
 def _is_a_variable(axis: str) -> bool:
@@ -30,28 +33,46 @@ def _masks_of_merging_urls(matrix: Matrix) -> dict[str, str]:
     return numbered_masks(merging)
 
 
+def _masked(text: str, secrets: Sequence[str], placeholders: dict[str, str]) -> str:
+    for value in secrets:
+        placeholders.setdefault(value, f"***{len(placeholders) + 1}")
+    for value in sorted(secrets, key=len, reverse=True):  # one may be part of another
+        text = text.replace(value, placeholders[value])
+    return text
+
+
+def _unmasked_in(*commands: str) -> list[str]:
+    return [value for each in commands for value in secrets_in(each) if not value.startswith("***")]
+
+
 def masked_command(command: str, placeholders: dict[str, str]) -> str:
     """`placeholders` is by value, and grows."""
-    for value in (value for value in secrets_in(command) if not value.startswith("***")):
-        command = command.replace(
-            value, placeholders.setdefault(value, f"***{len(placeholders) + 1}")
-        )
-    return command
+    return _masked(command, _unmasked_in(command), placeholders)
+
+
+def _masked_entry(entry: Entry, placeholders: dict[str, str]) -> Entry:
+    if isinstance(entry, PytestEntry):
+        return entry.model_copy(update={"args": masked_command(entry.args, placeholders)})
+    if not isinstance(entry, CommandEntry | FileEntry):
+        return entry
+    options = [shlex.join([f"--{n}", str(v)]) for n, values in entry.params.items() for v in values]
+    lines = shell_lines(entry) if isinstance(entry, CommandEntry) else []
+    secrets = _unmasked_in(*lines, *options)
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(masked, value))
+        return _masked(value, secrets, placeholders) if isinstance(value, str) else value
+
+    update = {"params": {name: masked(values) for name, values in entry.params.items()}}
+    if isinstance(entry, CommandEntry):
+        update["command"] = masked(entry.command)
+    return entry.model_copy(update=update)
 
 
 def with_secrets_masked(matrix: Matrix, known: Mapping[str, str]) -> Matrix:
     """`known` gives the values of placeholders that the file has already."""
     placeholders = {value: mask for mask, value in known.items()} | _masks_of_merging_urls(matrix)
-
-    def entry(each: Entry) -> Entry:
-        if not isinstance(each, CommandEntry):
-            return each
-        line = each.command if isinstance(each.command, str) else " ".join(each.command)
-        masked_command(line, placeholders)
-        words = [each.command] if isinstance(each.command, str) else each.command
-        for value in filter(placeholders.__contains__, secrets_in(line)):
-            words = [word.replace(value, placeholders[value]) for word in words]
-        return each.model_copy(update={"command": words[0] if line == each.command else words})
 
     def masked(axis: str, value: str) -> str:
         if value in placeholders and _is_a_variable(axis):
@@ -70,7 +91,7 @@ def with_secrets_masked(matrix: Matrix, known: Mapping[str, str]) -> Matrix:
         matrix,
         axes=lists(matrix.axes),
         setups={name: each(setup) for name, setup in matrix.setups.items()},
-        entries=tuple(map(entry, matrix.entries)),
+        entries=tuple(_masked_entry(entry, placeholders) for entry in matrix.entries),
         include=tuple(map(each, matrix.include)),
         exclude=tuple(map(lists, matrix.exclude)),
         secrets={placeholder: value for value, placeholder in placeholders.items()},

@@ -12,6 +12,7 @@ _IN_A_COMMAND = re.compile(
     r"""(?:'([^']*)'|"([^"$`]*)"|([^\s'"$`;|&]+))"""
 )
 _SUSPECT_NAME = re.compile(rf"(?!PASS[^W_])({_WORDS})|_KEY(_|$)")
+_A_MODELS_PASS = re.compile(r"(?i)((forward|backward|fwd|bwd|and|only|training|inference)[\W_]?)+")
 _SHORTEST = 6  # below it, a value is a switch or a count
 _NUMBERED_MASK = r"\*{3}\d+"
 _URL_CREDENTIALS = re.compile(rf"(?<=://)(?!git@|{_NUMBERED_MASK}@)[^/\s]+@")  # may hold an @
@@ -22,7 +23,8 @@ _URL_TOKEN = re.compile(
 
 def is_secret(name: str, value: str) -> bool:
     """Of a variable."""
-    return len(value) >= _SHORTEST and bool(_SECRET_NAME.fullmatch(name))
+    is_named_so = len(value) >= _SHORTEST and bool(_SECRET_NAME.fullmatch(name))
+    return is_named_so and not _A_MODELS_PASS.fullmatch(value)
 
 
 def secrets_in(command: str) -> list[str]:

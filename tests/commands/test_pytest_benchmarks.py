@@ -92,6 +92,16 @@ def test_one_test_can_be_chosen(project, suite):
     assert list(cells[0]["benchmarks"]) == ["sleep[3]"]
 
 
+def test_a_secret_among_the_arguments_reaches_pytest_and_is_not_stored(project, python):
+    project.write("conftest.py", "def pytest_addoption(parser):\n parser.addoption('--hf-token')")
+    test = "def test_a(benchmark, pytestconfig):\n benchmark(int)\n"
+    project.write("test_it.py", f"{test} assert pytestconfig.option.hf_token[:3] == 'hf_'")
+    rest = "benchmarks: [{pytest: test_it.py, args: --hf-token hf_s3cret}]"
+    project.matrix(rest=rest, python=python)
+    project.run("bench", "--rounds", 1)
+    assert [task.args for task in project.stored().header.tasks] == [("--hf-token", "***1")]
+
+
 def test_an_assertion_after_the_timing_fails_that_test_alone(project, python):
     tests = "def test_a(benchmark):\n assert benchmark(int) == 1, 'no'\n"
     tests += "def test_b(benchmark):\n benchmark(int)"
@@ -115,7 +125,8 @@ def test_tests_that_cant_be_collected_give_the_cause(project, python, tests, has
     assert message in project.run("bench", code=3).stderr
 
 
-def test_the_repro_of_a_test_runs_it_with_its_fixtures(project, suite):
+def test_the_repro_of_a_test_runs_it_with_its_fixtures(project, suite, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # the plugin would time nothing
     project.run("bench", "--benchmark", "sleep[[]1]", "--rounds", 3)
     assert (
         "conftest.py, perf/test_speed.py and pytest.ini" in project.run("repro", "-o", "bug").stdout

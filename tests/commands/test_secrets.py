@@ -3,6 +3,11 @@
 TOKEN, PASSWORD, INLINE = "hf_" + "s3cret" * 6, "pg-s3cret", "wandb-s3cret"
 
 
+def files_with_a_secret(project):
+    files = [file for file in project.folder.glob("results/**/*") if file.is_file()]
+    return [file for file in files if b"s3cret" in file.read_bytes()]
+
+
 def test_no_route_stores_a_secret(project, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     project.write(
@@ -21,5 +26,18 @@ def test_no_route_stores_a_secret(project, monkeypatch):
     report = project.json("bench", "--rounds", 3, code=3)
     assert report["cells"][0]["benchmarks"]["train"]["seconds"] == len(INLINE) / 1000
     project.run("repro", "train", "-o", "results/repro")
-    files = [file for file in project.folder.glob("results/**/*") if file.is_file()]
-    assert [file for file in files if b"s3cret" in file.read_bytes()] == []
+    assert files_with_a_secret(project) == []
+
+
+def test_a_secret_among_the_parameters_reaches_the_benchmark_alone(project):
+    project.write(
+        "keyed.py", "def bench_keyed(api_key):\n assert api_key[:5] == 'wandb'\n return int"
+    )
+    project.write("train.sh", "echo took ${#2}")
+    script = "{command: 'sh train.sh --api-key {k}', params: {k: %s}, metric: 'took (.+)'}"
+    function = "{file: keyed.py, params: {api_key: %s}}"
+    project.matrix(rest=f"benchmarks: [{script % PASSWORD}, {function % INLINE}]")
+    results = project.json("bench", "--rounds", 1)["cells"][0]["benchmarks"]
+    assert set(results) == {"train[k=***1]", "keyed[api_key=***2]"}
+    assert results["train[k=***1]"]["seconds"] == len(PASSWORD)
+    assert files_with_a_secret(project) == []

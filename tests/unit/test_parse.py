@@ -121,6 +121,25 @@ def test_secret_values_become_placeholders():
     assert matrix.secrets == {"***1": "hf_aaaaaa", "***2": "hf_bbbbbb"}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "axes: {env.PASS: [forward, backward, fwd_bwd]}",
+        "benchmarks: [{command: sh t.sh --pass forward+backward}]",
+        "benchmarks: [{command: 'sh t.sh --max-token {length}', params: {length: [128]}}]",
+        "benchmarks: [{file: b.py, params: {pad_token: <padding>, max_token: 1000000}}]",
+    ],
+)
+def test_a_models_words_are_no_secrets(text):
+    assert parse_matrix(text.encode(), "matrix.yaml").secrets == {}
+
+
+def test_a_secret_that_begins_another_leaves_no_part_of_it():
+    text = "benchmarks: [{command: A_TOKEN=abcdef sh t.sh --api-key abcdefghi}]"
+    (entry,) = parse_matrix(text.encode(), "matrix.yaml").entries
+    assert entry.command == "A_TOKEN=***1 sh t.sh --api-key ***2"
+
+
 def test_units():
     assert (parse_duration("1h30m"), parse_duration("90"), parse_duration("2d")) == (
         5400,
