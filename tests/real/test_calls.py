@@ -15,8 +15,11 @@ from benchmarks.shrinking import with_the_plant
 from orchestrator.diagnose.calls.profile import RecordedCall, profile_from
 from orchestrator.diagnose.calls.programs import call_text, minimal_script, program_for
 from orchestrator.diagnose.calls.shares import other_leads
-from orchestrator.diagnose.explain import Explainer
-from orchestrator.diagnose.session import OutOfTime
+from orchestrator.diagnose.explain import Explainer, run_explain
+from orchestrator.diagnose.session import OutOfTime, SearchOptions
+from orchestrator.model.progress import Silent
+from orchestrator.model.question import ExplainQuestion
+from orchestrator.plan.planning import Selection
 from orchestrator.worker import settings
 from orchestrator.worker.inspecting.inspection import Inspection
 from orchestrator.worker.inspecting.recorder import Recorder
@@ -177,9 +180,10 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
 
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(Explainer, "_try", Mock(side_effect=OutOfTime))
-        cut = project.json("explain", code=3)
-    assert [call["name"] for call in cut["calls"]] == ["data loading"]
-    assert "Unclear: the budget ran out" in project.run("report").stdout
+        search = SearchOptions(Selection(project.folder / "matrix.yaml"))
+        run_explain(ExplainQuestion(), search, Silent())  # here, where the patch holds
+    assert [call["name"] for call in project.json("report", code=3)["calls"]] == ["data loading"]
+    assert "Unclear: the budget ran out" in project.run("report", code=3).stdout
 
 
 def test_an_evaluation_between_epochs_is_counted_and_named(project):
