@@ -11,7 +11,10 @@ _TWO_METHODS = "measured by versions of torch-matrix that time it differently; m
 def _steps_of(result: Result) -> str:
     """An optimizer or a dataset may well have another name in another version of a library."""
     words = {"optimizer": "optimizer steps", "batch": "batches"}
-    return words.get(result.step or "", f"calls of {result.step_of}")
+    steps = words.get(result.step or "", f"calls of {result.step_of}")
+    if len(result.parts) > 1:
+        return f"{steps} of {len(result.parts)} {result.part_noun}s in turn"
+    return f"{steps} of {result.part_noun} number {result.parts[0]}" if result.parts else steps
 
 
 def doubts_of(run: Run) -> dict[tuple[str, str], str]:

@@ -86,6 +86,7 @@ class Result:
     doubt: str | None = None  # why the time can't be trusted, to follow "it was"
     step: str | None = None  # what marked a script's steps: optimizer, batch or module
     step_of: str | None = None  # the name of its class
+    parts: tuple[int, ...] = ()  # which of its models or datasets were timed, if not just the first
     gpu_idle: float | None = None  # as a fraction of those steps
     cycle: int | None = None  # how many steps apart its long steps are, where they recur evenly
     long_step: float | None = None  # the seconds of one
@@ -96,6 +97,10 @@ class Result:
     @property
     def seconds(self) -> float:
         return self.mean or self.typical or median(self.samples)
+
+    @property
+    def part_noun(self) -> str:
+        return "dataset" if self.step == "batch" else "model"
 
     @property
     def way(self) -> str:

@@ -40,7 +40,9 @@ def _step_note(name: str, cells: Sequence[Sequence[Result]], on_gpu: bool) -> st
         ),
         "its peak host memory was {}": _span(cells, "host_memory", megabytes),
     }
-    step = _STEPS[str(cells[0][0].step)].format(cells[0][0].step_of)
+    step = _STEPS[str((first := cells[0][0]).step)].format(first.step_of)
+    if len(first.parts) > 1:
+        step += f", on average over the {len(first.parts)} {first.part_noun}s that it takes in turn"
     rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=4)
     note = f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
     if not (cycling := [cell for cell in cells if usual_cycle(cell)]):

@@ -110,6 +110,35 @@ def test_without_an_optimizer_batches_or_calls_are_the_steps(project):
     assert results["compiled"].first_call > 1
 
 
+def test_data_that_is_wrapped_anew_for_each_epoch_is_timed_through_its_epochs(project):
+    """As Keras does. One pass by itself would be training or evaluation, by chance."""
+    body = """
+        for epoch in range(12):
+            for data in Data(15, 0.002), Data(5, 0.054):
+                for batch in DataLoader(data):
+                    model(batch)
+        """
+    (result,) = measure(project, {"fit": body}).values()
+    assert (result.step, result.seconds) == ("batch", about(20))
+
+
+def test_each_of_several_short_models_counts(project):
+    loop = """
+        for width, seconds in (1, 0.004), (2, 0.052), *[(3, 0.004)] * 10:
+            model = torch.nn.Linear(4, width)
+            {}
+            time.sleep(0.1)
+            for _ in range(30 if width == 2 else 6):
+                time.sleep(seconds)
+                {}
+        """
+    training = "optimizer = torch.optim.SGD(model.parameters(), 0.1)", "optimizer.step()"
+    scripts = {"grid": loop.format(*training), "zoo": loop.format("", "model(x)")}
+    results = measure(project, scripts).values()
+    assert [(each.parts, each.seconds) for each in results] == [((1, 2, 3), about(19))] * 2
+    assert "on average over the 3 models that it takes in turn" in project.run("report").stdout
+
+
 def test_a_compiled_training_step_is_timed_without_its_recompilation(project):
     (result,) = measure(
         project,

@@ -14,7 +14,7 @@ from orchestrator.model.errors import UsageError
 from orchestrator.spec.commands import command_tasks
 from orchestrator.spec.parse import parse_matrix
 from orchestrator.worker import failures, outputs, steady
-from orchestrator.worker.script import printed, timeline
+from orchestrator.worker.script import printed, succession, timeline
 from orchestrator.worker.script.unsynchronized import early_read
 
 from ..support.tables import imported, table
@@ -133,6 +133,25 @@ def test_the_steps_are_chosen_among_all_that_repeats(sources):
     assert timeline.leading([stepping(*source) for source in sources]).name == "steps"
 
 
+def models_in_turn(*sizes):
+    lines = [stepping("optimizer", "SGD", range(i * 9, i * 9 + 9)) for i, _ in enumerate(sizes)]
+    for i, (line, size) in enumerate(zip(lines, sizes, strict=True)):
+        line.size, line.began = size, i * 9
+    return lines[-1], lines
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_enough"), [([5] * 4, False), ([5] * 5, True), ([5, 6, 5, 6, 5, 6], False)]
+)
+def test_only_one_model_that_is_made_again_and_again_is_ended_early(sizes, is_enough):
+    assert succession.has_enough(*models_in_turn(*sizes)) == is_enough
+
+
+@pytest.mark.parametrize(("sizes", "parts"), [([5, 5], []), ([5, 6, 5], []), ([5, 5, 6], [2])])
+def test_the_timed_model_is_known_by_its_place_among_the_different_ones(sizes, parts):
+    assert succession.place_of(*models_in_turn(*sizes)) == {"parts": parts}
+
+
 @pytest.mark.parametrize("count", range(17, 33))
 def test_a_cycle_has_its_true_share_wherever_the_timing_ends(count):
     costs = [9 if step % 8 == 5 else 1 for step in range(count)]
@@ -207,6 +226,7 @@ def test_a_clock_that_did_not_wait_is_named_unless_the_figure_came_from_others()
     [
         ({}, {"doubt": "timed by a clock that was read early"}, "a clock that was read early"),
         ({"step": "optimizer"}, {"step": "batch"}, "by batches in one process and by optimizer"),
+        ({"step": "optimizer"}, {"step": "optimizer", "parts": (2,)}, "steps of model number 2"),
         ({"method": 1}, {"method": 2}, "versions of torch-matrix that time it differently"),
     ],
 )

@@ -130,7 +130,9 @@ def _by_steps(execution: Execution, timed: Sequence[Report]) -> dict[str, Any]:
             f"compile. Make it run longer, or {_INSTEAD}"
         )
     return {
-        **{key: steps[key] for key in ("samples", "mean", "calls", "first_call", "window")},
+        **{
+            key: steps[key] for key in ("samples", "mean", "calls", "first_call", "window", "parts")
+        },
         **{key: steps.get(key) for key in ("cycle", "long_step")},
         "step": steps["kind"],
         "step_of": steps["name"],

@@ -11,7 +11,7 @@ import weakref
 from pathlib import Path
 from typing import Any, Callable
 
-from .timeline import FEWEST_STEPS, KINDS, OPTIMIZER, Timeline, leading
+from .timeline import BATCH, FEWEST_STEPS, KINDS, OPTIMIZER, Timeline, leading
 from .torch_state import is_data_loader_worker
 
 _MOST_TIMELINES = 8  # of each kind. Some scripts have an optimizer for every parameter
@@ -27,6 +27,17 @@ def _mentions_training() -> bool:
     return False
 
 
+def _size_of(kind: str, source: Any) -> int:
+    with contextlib.suppress(Exception):  # such as a compiled function, or a lazy module
+        if kind == OPTIMIZER:
+            return sum(p.numel() for group in source.param_groups for p in group["params"])
+        if kind != BATCH:
+            return sum(p.numel() for p in source.parameters())
+        if not isinstance(source, sys.modules["torch.utils.data"].IterableDataset):
+            return len(source)  # that of a stream may take a pass over it
+    return 0
+
+
 class Sources:
     """A process leaves PID.KIND in the folder of reports, for each kind of step that it takes."""
 
@@ -37,12 +48,17 @@ class Sources:
 
     def forget(self) -> None:
         self._timelines: dict[Timeline, tuple[type, Callable[[], object]]] = {}  # and its source
+        self._retired: list[Timeline] = []  # that had steps to time, and made room for others
         self._full_until: dict[str, float] = {}
         self.work_began = 0.0
 
     @property
     def timelines(self) -> list[Timeline]:
         return list(self._timelines)
+
+    @property
+    def all_timelines(self) -> list[Timeline]:
+        return [*self._retired, *self._timelines]
 
     def note_work(self) -> None:
         self.work_began = self.work_began or time.perf_counter()
@@ -52,9 +68,23 @@ class Sources:
         if not alike:
             (self._folder / f"{os.getpid()}.{kind}").touch()
         elif len(alike) >= _MOST_TIMELINES:
-            self._full_until[kind] = now + _SECONDS_BETWEEN_SWAPS
             # The first may be the real one, with all the others coming between its steps.
-            del self._timelines[min(alike[1:], key=lambda timeline: timeline.latest)]
+            stalest = min(alike[1:], key=lambda timeline: timeline.latest)
+            del self._timelines[stalest]
+            if stalest.steps > FEWEST_STEPS:
+                self._retired.append(stalest)
+            else:
+                self._full_until[kind] = now + _SECONDS_BETWEEN_SWAPS
+
+    def _of_an_equal_dataset(self, dataset: object) -> Timeline | None:
+        """Keras, for one, wraps its data anew for each epoch."""
+        alike = [
+            timeline
+            for timeline, (own_class, _) in self._timelines.items()
+            if own_class is type(dataset) and timeline.steps > FEWEST_STEPS
+        ]
+        equal = (timeline for timeline in alike if timeline.size == _size_of(BATCH, dataset))
+        return min(equal, key=lambda timeline: timeline.latest, default=None)
 
     def _timeline_of(
         self, kind: str, source: object, identity: object, now: float
@@ -64,6 +94,9 @@ class Sources:
         for timeline, (own_class, reference) in self._timelines.items():
             if reference() is identity and own_class is type(source):
                 return timeline
+        if kind == BATCH and (continued := self._of_an_equal_dataset(source)):
+            self._timelines[continued] = type(source), weakref.ref(identity)
+            return continued
         if now < self._full_until.get(kind, 0.0):
             return None
         if is_data_loader_worker():
@@ -81,6 +114,8 @@ class Sources:
         if timeline:
             timeline.steps += 1
             timeline.latest = now
+            if timeline.steps == FEWEST_STEPS:
+                timeline.size = _size_of(kind, source)
         return timeline
 
     def awaits_better_steps(self, timeline: Timeline) -> bool:

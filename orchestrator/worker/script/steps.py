@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .. import steady
-from . import long_steps, step_hooks
+from . import long_steps, step_hooks, succession
 from .sources import Sources
 from .timeline import (
     FEWEST_STEPS,
@@ -172,6 +172,7 @@ class StepTimer:
         # One that has stopped may yet turn out to be a prelude.
         is_going = self._now() - timeline.latest < 2 * age / timeline.steps
         self._has_enough |= is_going and has_enough(timeline, self._asked)
+        self._has_enough |= succession.has_enough(timeline, self._sources.all_timelines)
         # In turns, all cells go on until each has enough, so that they span the same time.
         may_end = self._asked or self._turns.are_over or not self._in_turns
         may_end = may_end and not self._awaits_a_long_step(timeline)
@@ -215,6 +216,8 @@ class StepTimer:
         kept = kept if len(kept) >= FEWEST_STEPS else list(without_warm_up(blocks, self._asked))
         samples, began = costs(kept), timeline.work_began
         window = map(timeline.when_done, last_stretch(kept))
+        every = self._sources.all_timelines
+        has_seen_all = not is_cut or succession.has_enough(timeline, every)
         return {
             "kind": timeline.kind,
             "name": timeline.name,
@@ -225,6 +228,8 @@ class StepTimer:
             "first_call": timeline.when_done(timeline.marks[0]) - began if began else None,
             "window": [time.time() - time.perf_counter() + moment for moment in window],
             "drifts": is_cut and not self._asked and steady.keeps_drifting(costs(blocks)),
+            **succession.place_of(timeline, every),
+            **(succession.over_all(timeline, every) if has_seen_all else {}),
         }
 
     def result(self) -> dict[str, Any] | None:

@@ -50,6 +50,7 @@ class Timeline:
     def __init__(self, kind: str, name: str, work_began: float) -> None:
         self.kind, self.name, self.work_began = kind, name, work_began
         self.steps = 0
+        self.size = 0  # parameters or items, which tell models or datasets of one class apart
         self.began = self.latest = 0.0  # on a clock that stands still between turns
         self.marks: list[Mark] = []
         self.stride = 1
