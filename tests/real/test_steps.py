@@ -114,12 +114,14 @@ def test_data_that_is_wrapped_anew_for_each_epoch_is_timed_through_its_epochs(pr
     """As Keras does. One pass by itself would be training or evaluation, by chance."""
     body = """
         for epoch in range(12):
-            for data in Data(15, 0.002), Data(5, 0.054):
+            class Wrapped(Data):
+                pass
+            for data in Wrapped(15, 0.002), Wrapped(5, 0.054):
                 for batch in DataLoader(data):
                     model(batch)
         """
     (result,) = measure(project, {"fit": body}).values()
-    assert (result.step, result.seconds) == ("batch", about(20))
+    assert (result.step, result.parts, result.seconds) == ("batch", (), about(20))
 
 
 def test_each_of_several_short_models_counts(project):

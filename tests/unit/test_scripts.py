@@ -147,6 +147,13 @@ def test_only_one_model_that_is_made_again_and_again_is_ended_early(sizes, is_en
     assert succession.has_enough(*models_in_turn(*sizes)) == is_enough
 
 
+def test_a_model_stands_for_the_script_only_once_it_has_far_outlasted_those_before_it():
+    last, lines = models_in_turn(5, 6, 7)
+    assert not succession.outlasts_the_earlier(last, lines)
+    last.latest += 25
+    assert succession.outlasts_the_earlier(last, lines)
+
+
 @pytest.mark.parametrize(("sizes", "parts"), [([5, 5], []), ([5, 6, 5], []), ([5, 5, 6], [2])])
 def test_the_timed_model_is_known_by_its_place_among_the_different_ones(sizes, parts):
     assert succession.place_of(*models_in_turn(*sizes)) == {"parts": parts}

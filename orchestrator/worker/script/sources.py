@@ -77,13 +77,10 @@ class Sources:
                 self._full_until[kind] = now + _SECONDS_BETWEEN_SWAPS
 
     def _of_an_equal_dataset(self, dataset: object) -> Timeline | None:
-        """Keras, for one, wraps its data anew for each epoch."""
-        alike = [
-            timeline
-            for timeline, (own_class, _) in self._timelines.items()
-            if own_class is type(dataset) and timeline.steps > FEWEST_STEPS
-        ]
-        equal = (timeline for timeline in alike if timeline.size == _size_of(BATCH, dataset))
+        """Keras, for one, wraps its data anew for each epoch, in a class that is new too."""
+        own = BATCH, type(dataset).__name__, _size_of(BATCH, dataset)
+        lasting = (timeline for timeline in self._timelines if timeline.steps > FEWEST_STEPS)
+        equal = (each for each in lasting if (each.kind, each.name, each.size) == own)
         return min(equal, key=lambda timeline: timeline.latest, default=None)
 
     def _timeline_of(

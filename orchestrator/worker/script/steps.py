@@ -171,8 +171,10 @@ class StepTimer:
         self._next_look = self._now() + max(age, _FIRST_LOOK) * _LOOK_GROWTH
         # One that has stopped may yet turn out to be a prelude.
         is_going = self._now() - timeline.latest < 2 * age / timeline.steps
-        self._has_enough |= is_going and has_enough(timeline, self._asked)
-        self._has_enough |= succession.has_enough(timeline, self._sources.all_timelines)
+        every = self._sources.all_timelines
+        is_the_main_one = bool(self._asked) or succession.outlasts_the_earlier(timeline, every)
+        self._has_enough |= is_going and is_the_main_one and has_enough(timeline, self._asked)
+        self._has_enough |= succession.has_enough(timeline, every)
         # In turns, all cells go on until each has enough, so that they span the same time.
         may_end = self._asked or self._turns.are_over or not self._in_turns
         may_end = may_end and not self._awaits_a_long_step(timeline)
@@ -214,18 +216,17 @@ class StepTimer:
         agreed = self._turns.warm_from if timeline is self._in_turns else None
         kept = [block for block in blocks if agreed is not None and block.start.steps >= agreed]
         kept = kept if len(kept) >= FEWEST_STEPS else list(without_warm_up(blocks, self._asked))
-        samples, began = costs(kept), timeline.work_began
         window = map(timeline.when_done, last_stretch(kept))
         every = self._sources.all_timelines
         has_seen_all = not is_cut or succession.has_enough(timeline, every)
         return {
             "kind": timeline.kind,
             "name": timeline.name,
-            "samples": samples,
+            "samples": costs(kept),
             **(long_steps.plain_mean(kept) if self._asked else long_steps.long_run(timeline, kept)),
             "calls": timeline.stride,
             "taken": timeline.steps,
-            "first_call": timeline.when_done(timeline.marks[0]) - began if began else None,
+            "first_call": timeline.first_call(),
             "window": [time.time() - time.perf_counter() + moment for moment in window],
             "drifts": is_cut and not self._asked and steady.keeps_drifting(costs(blocks)),
             **succession.place_of(timeline, every),

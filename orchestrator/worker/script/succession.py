@@ -11,6 +11,7 @@ from .. import steady
 from .timeline import FEWEST_STEPS, MODULE, Timeline, costs, without_warm_up
 
 _ENOUGH_SECONDS = 30.0
+_TIMES_A_PRELUDE = 2
 
 
 def _peers(chosen: Timeline, timelines: Sequence[Timeline]) -> list[Timeline]:
@@ -29,12 +30,20 @@ def place_of(chosen: Timeline, timelines: Sequence[Timeline]) -> dict[str, Any]:
     return {"parts": [place + 1] if place else []}
 
 
+def _seconds_before(chosen: Timeline, timelines: Sequence[Timeline]) -> float:
+    over = (each for each in _peers(chosen, timelines) if each.latest < chosen.began)
+    return sum(each.latest - each.began for each in over)
+
+
+def outlasts_the_earlier(chosen: Timeline, timelines: Sequence[Timeline]) -> bool:
+    """So that they were only a prelude, and it may stand for the script."""
+    return chosen.latest - chosen.began >= _TIMES_A_PRELUDE * _seconds_before(chosen, timelines)
+
+
 def has_enough(chosen: Timeline, timelines: Sequence[Timeline]) -> bool:
     """Of one that is made anew again and again. Where they differ, the rest must be seen too."""
-    peers = _peers(chosen, timelines)
-    over = [each for each in peers if each.latest < chosen.began]
-    seconds = sum(each.latest - each.began for each in over)
-    return seconds > _ENOUGH_SECONDS and len(_distinct(peers)) == 1
+    is_one = len(_distinct(_peers(chosen, timelines))) == 1
+    return is_one and _seconds_before(chosen, timelines) > _ENOUGH_SECONDS
 
 
 def over_all(chosen: Timeline, timelines: Sequence[Timeline]) -> dict[str, Any]:
@@ -49,6 +58,7 @@ def over_all(chosen: Timeline, timelines: Sequence[Timeline]) -> dict[str, Any]:
     return {
         "name": " or ".join(list(dict.fromkeys(name for name, _ in distinct))[:3]),
         "samples": means,
+        "first_call": peers[0].first_call(),
         "mean": sum(mean * own for mean, own in zip(means, steps)) / sum(steps),
         "parts": list(range(1, count + 1)) if count > 1 else [],
         "cycle": None,

@@ -79,6 +79,9 @@ class Timeline:
         last = self.marks[-1]
         return max(m.at + m.seconds_until(last) for m in self.marks) - mark.seconds_until(last)
 
+    def first_call(self) -> float | None:
+        return self.when_done(self.marks[0]) - self.work_began if self.work_began else None
+
 
 def costs(blocks: Sequence[Block]) -> list[float]:
     return [block.seconds for block in blocks]
