@@ -13,6 +13,8 @@ from .records import Record
 from .spelling import are_counts
 
 _A_TIMESTAMP = re.compile(r"(?i)time_?stamp|date_?time|unix_?time")
+_A_REPEAT = re.compile(r"(?i)(seed|trial|run|rep(eat|etition|licate)?)([ _]?(id|idx|no|number))?")
+_A_READING = re.compile(r"(?i)(?<![a-z])(mem|memory|vram|rss|[gt]?flops|speed_?up|mfu)(?![a-z])")
 _NUMBER = re.compile(r"[-+\d.,eE ]*")
 _MOST_VALUES = 200  # of an axis whose cells have one timing each
 
@@ -51,11 +53,34 @@ class Labels:
 
     def _set_aside(self, columns: Sequence[str]) -> None:
         self.aside += columns
-        self.axes = [axis for axis in self.axes if axis not in columns]
+        self.axes = self._without(columns)
+
+    def _without(self, columns: Sequence[str]) -> list[str]:
+        return [axis for axis in self.axes if axis not in columns]
+
+    def _set_aside_by_name(self, varying: Sequence[str]) -> None:
+        numbers = list(filter(self._are_numbers, varying))
+        rates = list(filter(is_a_rate, numbers))
+        self._set_aside([c for c in varying if _A_TIMESTAMP.search(c) or c in rates])
+        # One that alone tells rows apart may have been chosen, as a limit on memory is.
+        readings = [c for c in numbers if c in self.axes and _A_READING.search(c)]
+        cell = self._cell(self._without(readings))
+        self._set_aside([c for c in readings if self._follows_from(c, cell)])
+        repeats = [c for c in numbers if _A_REPEAT.fullmatch(c) and len(self._values(c)) > 2]
+        if not self._has_repeats(self.axes) and self._compares(self._without(repeats)):
+            self.axes = self._without(repeats)
+            self.notes += [
+                f"{column} was taken to number the repeats. If it is an axis, name it with --axis."
+                for column in repeats
+            ]
+
+    def _follows_from(self, column: str, cell: Callable[[Record], Hashable]) -> bool:
+        keys = {(record.benchmark, cell(record), record.labels[column]) for record in self.records}
+        return len(keys) == len({key[:2] for key in keys})
 
     def _recover_repeats(self, sure: Sequence[str]) -> None:
         unique = [c for c in self.axes if c not in sure and not self._has_repeats([*sure, c])]
-        rest = [axis for axis in self.axes if axis not in unique]
+        rest = self._without(unique)
         if not (self._has_repeats(rest) and self._compares(rest)):
             return
         self._set_aside([column for column in unique if self._is_nested(column, rest)])
@@ -71,7 +96,7 @@ class Labels:
                 traits.append(column)
             elif len(self._values(column)) >= 1.5 * max(map(len, own.values())):
                 unshared.append(column)
-        rest = [axis for axis in self.axes if axis not in (*traits, *unshared)]
+        rest = self._without([*traits, *unshared])
         if not self._compares(rest):
             return []
         measured = [column for column in unshared if self._is_nested(column, rest)]
@@ -115,11 +140,11 @@ class Labels:
         """Of the other columns, those that belong to a benchmark still keep its rows apart."""
         others = [column for column in self.axes if column not in axes]
         traits = [] if self._has_repeats(axes) else self._traits(axes)
-        self.axes = [axis for axis in self.axes if axis not in others]
+        self.axes = self._without(others)
         self._take_as_traits(traits)
 
     def _take_as_traits(self, traits: Sequence[str]) -> None:
-        self.axes = [axis for axis in self.axes if axis not in traits]
+        self.axes = self._without(traits)
         telling = self._tell_rows_apart(traits)
         rest = [column for column in traits if column not in telling]
         settings = [c for c in rest if are_counts(self._values(c)) or not self._are_numbers(c)]
@@ -128,7 +153,7 @@ class Labels:
 
     def _check_one_timing_a_cell(self, sure: Sequence[str], file: str) -> None:
         for column in (axis for axis in self.axes if axis not in sure):
-            rest = [axis for axis in self.axes if axis != column]
+            rest = self._without([column])
             if (count := len(self._values(column))) > _MOST_VALUES:
                 raise UsageError(
                     f'{file}: "{column}" has {count:,} values, and leaves each cell one timing. '
@@ -143,13 +168,7 @@ class Labels:
     def sort_out(self, sure: Sequence[str], file: str) -> None:
         """The `sure` columns stay axes, whatever their values look like."""
         varying = [c for c in self.axes if c not in sure and len(self._values(c)) > 1]
-        self._set_aside(
-            [
-                c
-                for c in varying
-                if _A_TIMESTAMP.search(c) or (is_a_rate(c) and self._are_numbers(c))
-            ]
-        )
+        self._set_aside_by_name(varying)
         if not self._has_repeats(self.axes):
             self._recover_repeats(sure)
         if not self._has_repeats(self.axes):

@@ -126,12 +126,34 @@ def test_a_column_that_was_recorded_is_set_aside(column, value, axis):
 
 
 def test_a_column_that_may_number_the_repeats_stays_until_the_axes_are_named():
-    table = rows("seed,torch,benchmark,ms", lambda n: (n // 2, n % 2, "b", 1 + n % 2), 12)
+    table = rows("k,torch,benchmark,ms", lambda n: (n // 2, n % 2, "b", 1 + n % 2), 12)
     (run,) = runs(table)
-    assert (list(run.header.axes), "--axis" in run.header.notes[0]) == (["seed", "torch"], True)
+    assert (list(run.header.axes), "--axis" in run.header.notes[0]) == (["k", "torch"], True)
     assert slower_with(*runs(table, axes=["Torch"])) == [({"torch": "1"}, 2)]
     with pytest.raises(UsageError, match='did you mean "torch"'):
         runs(table, axes=["torh"])
+
+
+@pytest.mark.parametrize("column", ["seed", "Trial", "run_id"])
+def test_a_column_that_is_named_for_repeats_numbers_them(column):
+    table = rows(f"{column},torch,benchmark,ms", lambda n: (n // 2, n % 2, "b", 1 + n % 2), 12)
+    (run,) = runs(table)
+    assert slower_with(run) == [({"torch": "1"}, 2)]
+    assert run.header.notes[0].startswith(f"{column} was taken to number the repeats")
+
+
+def test_a_seed_that_has_repeats_of_its_own_is_an_axis():
+    (run,) = runs(rows("seed,torch,benchmark,ms", lambda n: (n % 3, n % 2, "b", 1 + n % 2), 24))
+    assert list(run.header.axes) == ["seed", "torch"]
+
+
+@pytest.mark.parametrize(("period", "axes"), [(2, ["torch"]), (3, ["peak_mem_mb", "torch"])])
+def test_memory_is_an_axis_only_where_it_tells_rows_apart(period, axes):
+    def row(n):
+        return 800 + n % period, n % 2, "b", 1 + n % 2
+
+    (run,) = runs(rows("peak_mem_mb,torch,benchmark,ms", row, 24))
+    assert list(run.header.axes) == axes
 
 
 def test_the_only_column_that_varies_is_not_guessed_at():
