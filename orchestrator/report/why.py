@@ -54,7 +54,7 @@ def headline(run: Run, why: Why, gap: Gap) -> str:
     return f"{why.bad} is {size} than {why.good} ({interval}): {good} -> {bad} for {of}."
 
 
-def cause_lines(why: Why) -> Iterator[str]:
+def cause_lines(why: Why, is_complete: bool = True) -> Iterator[str]:
     lines = []
     for cause in why.causes:
         change = f"{_name(cause)} {value_text(cause.good)} -> {value_text(cause.bad)}"
@@ -77,7 +77,8 @@ def cause_lines(why: Why) -> Iterator[str]:
             f"and is untested{known}."
         )
     elif not why.causes:
-        lines.append("No difference was confirmed as the cause.")
+        ended = "" if is_complete else " before the budget ran out"
+        lines.append(f"No difference was confirmed as the cause{ended}.")
     elif why.untested and not any(cause.together_with for cause in why.causes):
         lines.append(
             f"These differ too, and could not be tested by themselves: {listed(why.untested)}."
@@ -188,7 +189,7 @@ def why_lines(
         yield from _without_a_gap(run, answer, why)
         return
     yield headline(run, why, gap)
-    yield from cause_lines(why)
+    yield from cause_lines(why, answer.complete)
     yield from since_lines(why.causes)
     if answer.explanation:
         yield from where_lines(answer.explanation)

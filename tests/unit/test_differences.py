@@ -8,6 +8,7 @@ from orchestrator.diagnose.why.differences import differences_between
 from orchestrator.diagnose.why.groups import Package
 from orchestrator.diagnose.why.records import Seen
 from orchestrator.model.answer import Account, Why
+from orchestrator.report.why import cause_lines
 
 
 def venv(name, packages, imported=(), **others):
@@ -116,3 +117,9 @@ def test_times_versions_warnings_and_what_varies_are_no_change_in_output():
 def test_a_failure_is_known_by_its_exception(other, is_the_same):
     known = "AttributeError: module 'torch' has no attribute 'solve'"
     assert printed.is_the_same_failure(known, other) == is_the_same
+
+
+@pytest.mark.parametrize("is_complete", [True, False])
+def test_a_search_with_no_cause_says_whether_its_budget_ran_out(is_complete):
+    (line,) = cause_lines(Why("old", "new", "time"), is_complete)
+    assert line.endswith("as the cause." if is_complete else "before the budget ran out.")

@@ -175,7 +175,8 @@ class Search:
         return found
 
     def _follow_up(self, account: Account, ends: Ends) -> Explanation | None:
-        self._say(wording.cause_lines(self._why))
+        if self._why.causes:
+            self._say(wording.cause_lines(self._why))
         blamed = [cause.axis for cause in self._why.causes]
         self._look_into_the_build(account)
         since = self._bisect(account, ends)
