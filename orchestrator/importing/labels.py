@@ -16,6 +16,7 @@ _A_TIMESTAMP = re.compile(r"(?i)time_?stamp|date_?time|unix_?time")
 _A_REPEAT = re.compile(r"(?i)(seed|trial|run|rep(eat|etition|licate)?)([ _]?(id|idx|no|number))?")
 _A_READING = re.compile(r"(?i)(?<![a-z])(mem|memory|vram|rss|[gt]?flops|speed_?up|mfu)(?![a-z])")
 _NUMBER = re.compile(r"[-+\d.,eE ]*")
+_HOW_TO_CHOOSE = "--axis names the axes."
 _MOST_VALUES = 200  # of an axis whose cells have one timing each
 
 
@@ -66,13 +67,19 @@ class Labels:
         readings = [c for c in numbers if c in self.axes and _A_READING.search(c)]
         cell = self._cell(self._without(readings))
         self._set_aside([c for c in readings if self._follows_from(c, cell)])
-        repeats = [c for c in numbers if _A_REPEAT.fullmatch(c) and len(self._values(c)) > 2]
-        if not self._has_repeats(self.axes) and self._compares(self._without(repeats)):
-            self.axes = self._without(repeats)
-            self.notes += [
-                f"{column} was taken to number the repeats. If it is an axis, name it with --axis."
-                for column in repeats
-            ]
+
+    def _take_as_rounds(self, varying: Sequence[str]) -> None:
+        """Cells stay paired by it, since a seed may have a cost of its own."""
+        named = [c for c in varying if _A_REPEAT.fullmatch(c) and self._are_numbers(c)]
+        for column in (each for each in named if each in self.axes and len(self._values(each)) > 2):
+            rest = self._without([column])
+            if self._compares(rest) and not self._is_nested(column, rest):
+                self.axes = rest
+                self.records = [
+                    replace(r, round=".".join(filter(None, (r.round, r.labels[column]))))
+                    for r in self.records
+                ]
+                self.notes.append(f"{column} was taken to number the repeats. {_HOW_TO_CHOOSE}")
 
     def _follows_from(self, column: str, cell: Callable[[Record], Hashable]) -> bool:
         keys = {(record.benchmark, cell(record), record.labels[column]) for record in self.records}
@@ -172,6 +179,9 @@ class Labels:
         if not self._has_repeats(self.axes):
             self._recover_repeats(sure)
         if not self._has_repeats(self.axes):
+            self._take_as_rounds(varying)
+            self._recover_repeats(sure)
+        if not self._has_repeats(self.axes):
             self._take_as_traits(self._traits(sure))
         if not self._has_repeats(self.axes):
             self._check_one_timing_a_cell(sure, file)
@@ -179,5 +189,5 @@ class Labels:
             were, they = ("were", "they look") if self.aside[1:] else ("was", "it looks")
             self.notes.append(
                 f"{listed(self.aside, most=8)} {were} set aside, since {they} measured or "
-                "recorded rather than chosen. --axis names the axes."
+                f"recorded rather than chosen. {_HOW_TO_CHOOSE}"
             )

@@ -103,14 +103,23 @@ def test_a_pivot_keeps_unlike_cells_apart_even_without_a_finding():
     ]
 
 
-def test_an_average_leaves_out_a_cell_whose_counterpart_is_missing():
+def pivot_with_one_missing(column):
     def ms(cell, *_):
-        return None if cell == {"torch": "2.7.0", "seed": "4"} else 10 + int(cell["seed"])
+        return None if cell == {"torch": "2.7.0", column: "4"} else 10 + int(cell[column])
 
-    text = table({**TORCH, "seed": list("01234")}, ms, rounds=1, noise=0)
+    text = table({**TORCH, column: list("01234")}, ms, rounds=1, noise=0)
     (pivot,) = imported(text, cols=["torch"]).tables
+    return pivot
+
+
+def test_an_average_leaves_out_a_cell_whose_counterpart_is_missing():
+    pivot = pivot_with_one_missing("shard")
     assert pivot.rows[0][1:3] == ["11.4 ms", "11.4 ms"]
     assert "leave out the cells" in pivot.footnotes[-1]
+
+
+def test_seeds_that_are_taken_for_repeats_stay_paired():
+    assert [text[:7] for text in pivot_with_one_missing("seed").rows[0][1:3]] == ["11.4 ms"] * 2
 
 
 def test_the_ratio_is_that_of_the_times_beside_it():
