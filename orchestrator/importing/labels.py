@@ -15,7 +15,7 @@ from .spelling import are_counts
 _A_TIMESTAMP = re.compile(r"(?i)time_?stamp|date_?time|unix_?time")
 _A_REPEAT = re.compile(r"(?i)(seed|trial|run|rep(eat|etition|licate)?)([ _]?(id|idx|no|number))?")
 _A_READING = re.compile(r"(?i)(?<![a-z])(mem|memory|vram|rss|[gt]?flops|speed_?up|mfu)(?![a-z])")
-_NUMBER = re.compile(r"[-+\d.,eE ]*")
+_NUMBER = re.compile(r"[-+\d.,'eE\s]*")
 _HOW_TO_CHOOSE = "--axis names the axes."
 _MOST_VALUES = 200  # of an axis whose cells have one timing each
 

@@ -150,7 +150,7 @@ def test_a_seed_that_has_repeats_of_its_own_is_an_axis():
 @pytest.mark.parametrize(("period", "axes"), [(2, ["torch"]), (3, ["peak_mem_mb", "torch"])])
 def test_memory_is_an_axis_only_where_it_tells_rows_apart(period, axes):
     def row(n):
-        return 800 + n % period, n % 2, "b", 1 + n % 2
+        return f"1\u00a080{n % period}", n % 2, "b", 1 + n % 2
 
     (run,) = runs(rows("peak_mem_mb,torch,benchmark,ms", row, 24))
     assert list(run.header.axes) == axes
