@@ -24,7 +24,7 @@ _URL_TOKEN = re.compile(
 def is_secret(name: str, value: str) -> bool:
     """Of a variable."""
     is_named_so = len(value) >= _SHORTEST and bool(_SECRET_NAME.fullmatch(name))
-    return is_named_so and not _A_MODELS_PASS.fullmatch(value)
+    return is_named_so and not (name.upper() == "PASS" and _A_MODELS_PASS.fullmatch(value))
 
 
 def secrets_in(command: str) -> list[str]:

@@ -134,6 +134,12 @@ def test_a_models_words_are_no_secrets(text):
     assert parse_matrix(text.encode(), "matrix.yaml").secrets == {}
 
 
+@pytest.mark.parametrize("name", ["PGPASSWORD", "DB_PASS"])
+def test_a_password_that_is_one_of_those_words_is_still_a_secret(name):
+    matrix = parse_matrix(f"axes: {{env.{name}: training}}".encode(), "matrix.yaml")
+    assert matrix.secrets == {"***1": "training"}
+
+
 def test_a_secret_that_begins_another_leaves_no_part_of_it():
     text = "benchmarks: [{command: A_TOKEN=abcdef sh t.sh --api-key abcdefghi}]"
     (entry,) = parse_matrix(text.encode(), "matrix.yaml").entries
