@@ -2,7 +2,7 @@
 
 import glob
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ..analysis.observed import Observed
@@ -58,10 +58,11 @@ class Explainer:
         subject: Subject,
         is_frugal: bool = True,
         known: Gap | None = None,
+        cleared: Collection[str] = (),
         early_lines: Callable[[Explanation], Iterable[str]] = call_lines,
     ) -> None:
-        """`known` is the gap, where it has just been measured."""
-        self._known, self._early_lines = known, early_lines
+        """A search that has just measured the gap gives it as `known`, with the axes it cleared."""
+        self._known, self._cleared, self._early_lines = known, cleared, early_lines
         assert subject.finding
         self._session, self._subject, self._finding = session, subject, subject.finding
         self._cells, (self._good, self._slow) = session.cells, subject.cells
@@ -101,6 +102,7 @@ class Explainer:
                 result.variables if result else {},
                 guilty,
                 " ".join([*names, *(["compile"] if seen and seen.slow.graphs else [])]),
+                self._cleared,
             )
         )
 
@@ -148,7 +150,8 @@ class Explainer:
     def _about_the_cells(
         self, blank: Explanation, seen: Inspected | None, cures: Sequence[Cure]
     ) -> Explanation:
-        tested = {cure.axis for cure in cures if cure.status in ("cures", "no effect")}
+        judged = (cure.axis for cure in cures if cure.status in ("cures", "no effect"))
+        tested = {*judged, *self._cleared}
         kernels, operators = _works(seen if self._finding.metric == "time" else None)
         sides = (seen.good, seen.slow) if seen else ()
         return replace(

@@ -1,7 +1,7 @@
 """What is worth trying as a cure in the slow cell, the likeliest first. Pure."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..model.answer import REWRITE
@@ -47,9 +47,15 @@ class Evidence:
     set_by_the_slow: Mapping[str, str]  # variables that its program or an import changed
     guilty: Sequence[RecordedCall]
     work: str  # the names of those calls and of the operators that grew; "compile" if compiled
+    cleared: Collection[str] = ()  # axes that a search has shown to have no part in the change
 
 
 def _put_back(seen: Evidence) -> Iterator[Remedy]:
+    """cuDNN comes first, so that the many variables of an image can't crowd it out."""
+    if seen.on_gpu and "cudnn" in seen.differences and (own := seen.facts[0].get("cudnn")):
+        typed = seen.good_axes.get("cudnn") or BUNDLED
+        same_torch = not {"torch", "cuda"} & seen.differences.keys()
+        yield Remedy("cudnn", typed if typed != BUNDLED or same_torch else own)
     for fact, (good, _) in seen.differences.items():
         if family(fact) == "env" and could_matter(fact, seen.on_gpu) and "***" not in (good or ""):
             is_held = fact.removeprefix("env.") in seen.set_by_the_slow
@@ -59,10 +65,6 @@ def _put_back(seen: Evidence) -> Iterator[Remedy]:
             usable = good and not values.value_problem(fact, good)
             if value := good if usable else seen.good_axes.get(fact):
                 yield Remedy(fact, value)
-    if seen.on_gpu and "cudnn" in seen.differences and (own := seen.facts[0].get("cudnn")):
-        typed = seen.good_axes.get("cudnn") or BUNDLED
-        same_torch = not {"torch", "cuda"} & seen.differences.keys()
-        yield Remedy("cudnn", typed if typed != BUNDLED or same_torch else own)
 
 
 def _changed_defaults(seen: Evidence) -> Iterator[Remedy]:
@@ -110,7 +112,9 @@ def _back_ends(seen: Evidence) -> Iterator[Remedy]:
 def remedies_for(seen: Evidence) -> list[Remedy]:
     rewrites = (remedy for call in seen.guilty[:1] for remedy in _rewrites(call))
     found: dict[tuple[str, str], Remedy] = {}
-    for remedy in list(_put_back(seen))[:_MOST_PUT_BACK]:
+    # Switching a variable that the program sets again has shown nothing about it.
+    put_back = [r for r in _put_back(seen) if r.is_held or r.axis not in seen.cleared]
+    for remedy in put_back[:_MOST_PUT_BACK]:
         found[remedy.axis, remedy.value] = remedy
     most = len(found) + _MOST_GUESSED
     for remedy in (*_changed_defaults(seen), *_back_ends(seen), *rewrites):

@@ -9,6 +9,7 @@ Axes = Mapping[str, str | None]
 
 FAMILIES = tuple(name for name, kind in AXIS_KINDS.items() if kind.named)
 PLAIN = tuple(name for name, kind in AXIS_KINDS.items() if not kind.named)
+_A_SHORT_NAME = 4  # axes
 
 
 def family(axis: str) -> str:
@@ -63,6 +64,14 @@ def describe_some(some: Sequence[Axes], every: Sequence[Axes]) -> list[str]:
     """By the values that they share, where no other cell has those. Nothing names all of them."""
     varying = varying_in(every)
     shared = [axis for axis in varying if all(cell[axis] == some[0][axis] for cell in some)]
-    if sum(all(cell[axis] == some[0][axis] for axis in shared) for cell in every) == len(some):
-        return list(filter(None, [describe(some[0], shared)]))
-    return [describe(cell, varying) for cell in some]
+
+    def picks_them(axes: Collection[str]) -> bool:
+        return sum(all(cell[a] == some[0][a] for a in axes) for cell in every) == len(some)
+
+    if not picks_them(shared):
+        return [describe(cell, varying) for cell in some]
+    if len(shared) > _A_SHORT_NAME:  # in a search, dozens of axes move together
+        for axis in shared[::-1]:
+            fewer = [other for other in shared if other != axis]
+            shared = fewer if picks_them(fewer) else shared
+    return list(filter(None, [describe(some[0], shared)]))

@@ -1,6 +1,6 @@
 """What `why` found, in a few labelled lines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..analysis.cells import CellSummary
 from ..model.answer import Answer, BisectStep, Cause, Explanation, Gap, Why
@@ -124,13 +124,16 @@ def where_lines(found: Explanation) -> Iterator[str]:
     yield from _labelled("Where", [*lines, *found.leads])
 
 
-def _way_back(cause: Cause) -> str | None:
+def _way_back(cause: Cause, installed: Mapping[str, str]) -> str | None:
     good = cause.last_good or cause.good
     is_a_release = numbers(good) and "build)" not in good and "another" not in cause.bad
     if family(cause.axis) in ("torch", "pip") and is_a_release:
         return f"pip install {_name(cause)}=={good}"
     if family(cause.axis) == "pip" and good == "none":
         return f"pip uninstall {_name(cause)}"
+    if cause.axis == "cudnn" and is_a_release:  # pip can't change one from a system folder
+        own = (n for n in installed if n.startswith("nvidia-cudnn") and installed[n] == cause.bad)
+        return next((f"pip install --no-deps {name}=={good}" for name in own), None)
     if family(cause.axis) == "build":
         return f"compile torch with {cause.axis.removeprefix('build.')}={good}"
     return line_for(cause.axis, good, None) if family(cause.axis) in ("env", "set") else None
@@ -152,7 +155,8 @@ def _cure_lines(why: Why, found: Explanation | None, cells: Sequence[CellSummary
             else f"{cure_name(tried[0])} was tried, and doesn't help."
         )
     left = [cause for cause in why.causes if cause.axis not in {cure.axis for cure in cures}]
-    if back := list(filter(None, map(_way_back, left))):
+    installed = cells[1].fingerprint.get("packages", {}) if cells[1:] else {}
+    if back := [line for cause in left if (line := _way_back(cause, installed))]:
         lines.append(f"Until it is fixed: {'; '.join(back)}")
     yield from _labelled("Cure", lines)
 

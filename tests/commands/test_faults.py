@@ -8,11 +8,17 @@ import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from orchestrator import cli
+from orchestrator.diagnose.session import SearchOptions
+from orchestrator.diagnose.why import search
+from orchestrator.diagnose.why.start import run_why
 from orchestrator.model.progress import Silent
+from orchestrator.model.question import WhyQuestion
+from orchestrator.plan.planning import Selection
 from orchestrator.runtimes.host import building_turn
 from orchestrator.store.runs import Results
 
@@ -133,6 +139,19 @@ def test_a_why_that_is_killed_after_its_cause_still_reports_that(project):
     assert "Cause   env.A 1 -> 2" in told
     assert "`matrix why --resume` continues" in told
     assert "--resume" not in project.run("why", "--resume").stdout
+
+
+def test_a_why_that_is_stopped_in_its_repro_still_reports_the_cures(project, monkeypatch):
+    project.write("cost.sh", "echo took $((10 * OMP_A))")
+    sides = (f"python={project.python},install=preinstalled,env.OMP_A={a}" for a in (1, 2))
+    question = WhyQuestion(*sides, command="sh cost.sh", metric=r"took (\S+)")
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(search, "write_repro", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        run_why(question, SearchOptions(Selection(Path("matrix.yaml"))), Silent())
+    told = project.run("report", code=3).stdout
+    assert "Cure    env.OMP_A=1 recovers 100%" in told
+    assert "`matrix why --resume` continues" in told
 
 
 def test_kill_9_while_cells_take_turns(project, tmp_path):

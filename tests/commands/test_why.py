@@ -95,6 +95,20 @@ def test_a_private_build_and_a_variable_of_activation_share_the_blame(project, i
     assert not any(b"hf_notarealtoken" in text for text in stored)
 
 
+def test_a_cleared_variable_is_not_tried_again_as_a_cure(project):
+    project.write("cost.sh", "echo took $((10 * OMP_Z))")
+    variables = [f"env.OMP_{letter}" for letter in "ABCDEFGHIJKZ"]
+    old, new = (
+        ",".join(
+            [f"python={project.python},install=preinstalled", *(f"{v}={n}" for v in variables)]
+        )
+        for n in (1, 2)
+    )
+    report = why(project, old, new, *TIMED, "--", "sh", "cost.sh")
+    assert [(cure["axis"], cure["status"]) for cure in report["cures"]] == [("env.OMP_Z", "cures")]
+    assert report["suspects"] == []
+
+
 def test_no_route_of_why_stores_a_secret_and_text_stays_text(
     project, releases, index, venv, tmp_path
 ):

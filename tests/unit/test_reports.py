@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from orchestrator.model.answer import Cure, Explanation
+from orchestrator.model.axes import describe_some
 from orchestrator.model.errors import UsageError
 from orchestrator.report import csv as csv_format
 from orchestrator.report import html, markdown, text
@@ -142,6 +143,14 @@ def test_runs_are_found_by_the_start_of_their_name():
 )
 def test_long_values_show_where_they_differ(pair, shown):
     assert contrasted(pair, 20) == shown
+
+
+def test_cells_are_not_named_by_all_the_axes_that_move_together():
+    def cell(side, cudnn):
+        return {"python": side, "cudnn": cudnn} | {f"pip.lib{n}": side for n in range(8)}
+
+    every = [cell(side, cudnn) for side in ("old", "new") for cudnn in ("9.14", "9.19")]
+    assert describe_some(every[:1], every) == ["python=old cudnn=9.14"]
 
 
 @pytest.mark.parametrize(("recovers", "words"), [(0.0, "no effect"), (-3.4, "makes it worse")])

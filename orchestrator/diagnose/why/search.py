@@ -53,6 +53,7 @@ class Search:
         self._notes: list[str] = []
         self._is_complete = True
         self._gap: Gap | None = None  # of what changed most
+        self._explanation: Explanation | None = None
 
     def _say(self, lines: Iterator[str]) -> None:
         for line in lines:
@@ -133,20 +134,22 @@ class Search:
         self._why = replace(self._why, causes=tuple(causes))
         return steps[0] if steps else None
 
-    def _explain(self, subject: Subject) -> Explanation | None:
+    def _explain(self, subject: Subject, cleared: Sequence[str]) -> Explanation | None:
         question = ExplainQuestion(subject.run.header.id, subject.benchmark)
         aside = self._session.aside("explain", [], question)
-        explainer = Explainer(aside, subject, known=self._gap, early_lines=wording.where_lines)
+        explainer = Explainer(
+            aside, subject, known=self._gap, cleared=cleared, early_lines=wording.where_lines
+        )
         answer = explainer.answer(Explanation(subject.benchmark, subject.run.header.id))
         aside.conclude(answer, is_last=False)
         return answer.explanation if answer.findings else None
 
-    def _write_repro(self, subject: Subject, found: Explanation | None, since: Since) -> None:
+    def _write_repro(self, subject: Subject, since: Since) -> None:
         folder: Path = self._selection.file.parent / REPRO
         shutil.rmtree(folder, ignore_errors=True)  # that of an earlier try
         try:
             made = write_repro(
-                subject, self._selection, folder, self._session.progress, found, since
+                subject, self._selection, folder, self._session.progress, self._explanation, since
             )
         except MatrixError as error:
             self._notes.append(f"No repro was written: {error}.")
@@ -154,9 +157,7 @@ class Search:
         self._why = replace(self._why, repro=REPRO)
         self._notes += made.warnings
 
-    def _look_closer(
-        self, account: Account, blamed: Sequence[str], since: Since
-    ) -> Explanation | None:
+    def _subject(self, account: Account, blamed: Sequence[str]) -> Subject:
         session = self._session
         good, bad = map(session.cells.cell, self._ends)
         axes = [axis for axis in blamed if good.axes.get(axis) != bad.axes.get(axis)]
@@ -164,29 +165,37 @@ class Search:
             account, good, bad, axes or [str(self._found.rest)], not axes, Observed(session.run)
         )
         names = [name for task in session.run.header.tasks for name in task.reports]
-        subject = Subject(
+        return Subject(
             session.run, account.benchmark if account.benchmark in names else names[0], finding
         )
-        found = None
-        with contextlib.suppress(OutOfTime):
-            found = None if session.is_out_of_time else self._explain(subject)
-        if not session.is_out_of_time:
-            self._write_repro(subject, found, since)
-        return found
 
-    def _follow_up(self, account: Account, ends: Ends) -> Explanation | None:
+    def _follow_up(self, answer: Answer, account: Account, ends: Ends) -> None:
+        session = self._session
+        self._keep(answer)
         if self._why.causes:
             self._say(wording.cause_lines(self._why))
         blamed = [cause.axis for cause in self._why.causes]
         self._look_into_the_build(account)
         since = self._bisect(account, ends)
         if account.metric in WITHOUT_A_SIZE:
-            return None
-        explanation = self._look_closer(account, blamed, since)
-        self._is_complete &= bool(self._why.repro) or not self._session.is_out_of_time
-        return explanation
+            return
+        self._keep(answer)
+        subject = self._subject(account, blamed)
+        if not session.is_out_of_time:
+            with contextlib.suppress(OutOfTime):
+                self._explanation = self._explain(subject, account.cleared)
+        if not session.is_out_of_time:
+            self._keep(answer)
+            self._write_repro(subject, since)
+        self._is_complete &= bool(self._why.repro) or not session.is_out_of_time
 
-    def _so_far(self, answer: Answer, explanation: Explanation | None = None) -> Answer:
+    def _keep(self, answer: Answer) -> None:
+        """Each stage takes minutes, and a run that is stopped in one should keep those before."""
+        resumed = self._session.run.answer
+        if not (resumed and (resumed.complete or resumed.explanation)):
+            self._session.conclude(replace(self._so_far(answer), complete=False), is_last=False)
+
+    def _so_far(self, answer: Answer) -> Answer:
         # A share that is left for the rest is no finding against the axis that stands for it.
         unnamed = {self._found.rest} - {cause.axis for cause in self._why.causes}
         return replace(
@@ -194,18 +203,15 @@ class Search:
             complete=answer.complete and self._is_complete,
             findings=tuple(f for f in answer.findings if f.cause.keys() != unnamed),
             notes=(*answer.notes, *self._notes),
-            explanation=explanation,
+            explanation=self._explanation,
             why=self._why,
         )
 
     def answer(self) -> Answer:
         answer, isolator = self._isolate()
         assert answer.isolation
-        if not (account := next(iter(answer.isolation.accounts), None)):
-            return self._so_far(answer)
-        detail = next((f.detail for f in answer.findings if f.detail), None)
-        self._why = replace(with_causes(self._why, account, self._found), detail=detail)
-        # The rest takes minutes, and a run that is stopped meanwhile should still name its cause.
-        if not self._session.run.answer:
-            self._session.conclude(replace(self._so_far(answer), complete=False), is_last=False)
-        return self._so_far(answer, self._follow_up(account, isolator.outcome.ends))
+        if account := next(iter(answer.isolation.accounts), None):
+            detail = next((f.detail for f in answer.findings if f.detail), None)
+            self._why = replace(with_causes(self._why, account, self._found), detail=detail)
+            self._follow_up(answer, account, isolator.outcome.ends)
+        return self._so_far(answer)
