@@ -176,7 +176,7 @@ class Explainer:
         size = abs(math.log(self._finding.ratio))
         seen = shrinker.inspect(math.exp(size) if metric == "time" else None)
         steps = seen if metric == "time" else None
-        lost = shrinker.lost(steps, self._subject.costs) if steps else 0.0
+        lost = shrinker.lost(steps, (self._known or self._subject).costs) if steps else 0.0
         replays, bare_backward = shrinker.replays(steps, lost) if steps and lost > 0 else ([], None)
 
         def with_calls(found: Explanation, lost: float) -> Explanation:
@@ -199,16 +199,19 @@ class Explainer:
         found = self._about_the_cells(blank, seen, cures)
         old, new = (session.cells.cell(self._points[end]) for end in (GOOD, SLOW))
         answer = answer_about_ends(session.run, [old, new], [gap] if gap else [], in_time=True)
-        if gap is None or gap.state != "slower":
+        confirmed = gap if gap and gap.state == "slower" else None
+        if steps and (shown := self._known or confirmed):  # shares are of the gap that is shown
+            lost = shrinker.lost(steps, shown.costs)
+            found = with_calls(found, lost)
+        if confirmed is None:
             notes = [_why_no_cure_was_judged(gap, size)] if gap else []
             return replace(answer, verdict="unclear", notes=tuple(notes), explanation=found)
-        lost = shrinker.lost(steps, gap.costs) if steps else 0.0
-        found = with_calls(found, lost)
         # The profiler sees too few steps to meet a long one.
         works = [] if shrinker.cycle else _works(steps)[not self._on_gpu]
         kind = explain.kind_of_slowdown(metric, works, lost)
         axes = [axis for axis in old.axes if old.axes[axis] != new.axes[axis]]
-        finding = finding_of(gap, old, new, axes, self._finding.confounded, Observed(session.run))
+        observed = Observed(session.run)
+        finding = finding_of(confirmed, old, new, axes, self._finding.confounded, observed)
         return replace(answer, findings=(finding,), explanation=replace(found, kind=kind))
 
     def answer(self, blank: Explanation) -> Answer:

@@ -6,6 +6,8 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -17,8 +19,11 @@ from orchestrator.diagnose.calls.programs import call_text, minimal_script, prog
 from orchestrator.diagnose.calls.shares import other_leads
 from orchestrator.diagnose.explain import Explainer, run_explain
 from orchestrator.diagnose.session import OutOfTime, SearchOptions
+from orchestrator.diagnose.why import search
+from orchestrator.diagnose.why.start import run_why
+from orchestrator.model.answer import Gap
 from orchestrator.model.progress import Silent
-from orchestrator.model.question import ExplainQuestion
+from orchestrator.model.question import ExplainQuestion, WhyQuestion
 from orchestrator.plan.planning import Selection
 from orchestrator.worker import settings
 from orchestrator.worker.inspecting.inspection import Inspection
@@ -180,10 +185,37 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
 
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(Explainer, "_try", Mock(side_effect=OutOfTime))
-        search = SearchOptions(Selection(project.folder / "matrix.yaml"))
-        run_explain(ExplainQuestion(), search, Silent())  # here, where the patch holds
+        options = SearchOptions(Selection(project.folder / "matrix.yaml"))
+        run_explain(ExplainQuestion(), options, Silent())  # here, where the patch holds
     assert [call["name"] for call in project.json("report", code=3)["calls"]] == ["data loading"]
     assert "Unclear: the budget ran out" in project.run("report", code=3).stdout
+
+
+def test_why_keeps_its_calls_and_their_shares_whatever_the_cures_rounds_show(project, monkeypatch):
+    project.write(
+        "bench.py",
+        """
+        import os, time, torch
+
+        def wait():
+            time.sleep(float(os.environ["PAUSE"]))
+
+        def bench_step():
+            return lambda: (wait(), torch.ones(4).sum())
+        """,
+    )
+    rest = "threshold: 50%\nbenchmarks: [bench.py]"
+    project.matrix("env.PAUSE: [0.001, 0.01]", rest, python=sys.executable)
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(search, "write_repro", Mock(return_value=Mock(warnings=[])))
+    options = SearchOptions(Selection(Path("matrix.yaml")))
+    for state, interval in (("slower", (50, 200)), ("unclear", (0.5, 200))):
+        far_larger = Gap("step", "time", 100, interval, (0.001, 0.1), state, False)
+        monkeypatch.setattr(Explainer, "_try", Mock(return_value=(far_larger, [])))
+        question = WhyQuestion("env.PAUSE=0.001", "env.PAUSE=0.01")
+        answer = run_why(question, replace(options, resume=state == "unclear"), Silent()).answer
+        assert [(c.name, c.share > 0.6) for c in answer.explanation.calls] == [("wait", True)]
+        assert any("no cure was judged" in note for note in answer.notes) == (state == "unclear")
 
 
 def test_an_evaluation_between_epochs_is_counted_and_named(project):

@@ -142,7 +142,11 @@ class Search:
         )
         answer = explainer.answer(Explanation(subject.benchmark, subject.run.header.id))
         aside.conclude(answer, is_last=False)
-        return answer.explanation if answer.findings else None
+        if answer.gaps and not answer.findings:
+            self._notes.append(
+                "The slowdown was unclear in the cures' rounds, so no cure was judged."
+            )
+        return answer.explanation
 
     def _write_repro(self, subject: Subject, since: Since) -> None:
         folder: Path = self._selection.file.parent / REPRO
