@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -141,17 +142,23 @@ def test_a_why_that_is_killed_after_its_cause_still_reports_that(project):
     assert "--resume" not in project.run("why", "--resume").stdout
 
 
-def test_a_why_that_is_stopped_in_its_repro_still_reports_the_cures(project, monkeypatch):
+def test_a_why_that_is_stopped_in_its_repro_keeps_what_it_had(project, monkeypatch):
     project.write("cost.sh", "echo took $((10 * OMP_A))")
     sides = (f"python={project.python},install=preinstalled,env.OMP_A={a}" for a in (1, 2))
     question = WhyQuestion(*sides, command="sh cost.sh", metric=r"took (\S+)")
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(search, "write_repro", Mock(side_effect=KeyboardInterrupt))
+    options = SearchOptions(Selection(Path("matrix.yaml")))
     with pytest.raises(KeyboardInterrupt):
-        run_why(question, SearchOptions(Selection(Path("matrix.yaml"))), Silent())
+        run_why(question, options, Silent())
     told = project.run("report", code=3).stdout
     assert "Cure    env.OMP_A=1 recovers 100%" in told
     assert "`matrix why --resume` continues" in told
+
+    issue = project.folder / project.json("why", "--resume")["repro"] / "ISSUE.md"
+    with pytest.raises(KeyboardInterrupt):
+        run_why(question, replace(options, resume=True), Silent())
+    assert "OMP_A" in issue.read_text()
 
 
 def test_kill_9_while_cells_take_turns(project, tmp_path):

@@ -22,6 +22,7 @@ from orchestrator.diagnose.session import OutOfTime, SearchOptions
 from orchestrator.diagnose.why import search
 from orchestrator.diagnose.why.start import run_why
 from orchestrator.model.answer import Gap
+from orchestrator.model.errors import UsageError
 from orchestrator.model.progress import Silent
 from orchestrator.model.question import ExplainQuestion, WhyQuestion
 from orchestrator.plan.planning import Selection
@@ -207,7 +208,7 @@ def test_why_keeps_its_calls_and_their_shares_whatever_the_cures_rounds_show(pro
     rest = "threshold: 50%\nbenchmarks: [bench.py]"
     project.matrix("env.PAUSE: [0.001, 0.01]", rest, python=sys.executable)
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(search, "write_repro", Mock(return_value=Mock(warnings=[])))
+    monkeypatch.setattr(search, "write_repro", Mock(side_effect=UsageError("it is not needed")))
     options = SearchOptions(Selection(Path("matrix.yaml")))
     for state, interval in (("slower", (50, 200)), ("unclear", (0.5, 200))):
         far_larger = Gap("step", "time", 100, interval, (0.001, 0.1), state, False)

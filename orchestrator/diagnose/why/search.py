@@ -149,15 +149,18 @@ class Search:
         return answer.explanation
 
     def _write_repro(self, subject: Subject, since: Since) -> None:
+        """That of an earlier try stays until the new one is whole."""
         folder: Path = self._selection.file.parent / REPRO
-        shutil.rmtree(folder, ignore_errors=True)  # that of an earlier try
+        shutil.rmtree(fresh := folder.with_suffix(".new"), ignore_errors=True)
         try:
             made = write_repro(
-                subject, self._selection, folder, self._session.progress, self._explanation, since
+                subject, self._selection, fresh, self._session.progress, self._explanation, since
             )
         except MatrixError as error:
             self._notes.append(f"No repro was written: {error}.")
             return
+        shutil.rmtree(folder, ignore_errors=True)
+        fresh.rename(folder)
         self._why = replace(self._why, repro=REPRO)
         self._notes += made.warnings
 
