@@ -23,7 +23,7 @@ from ..model.text import digest, duration, redact
 from ..resolve.git import Repositories
 from ..runtimes import commands, host
 from ..runtimes.pool import Runtimes
-from ..runtimes.protocol import BuildJob
+from ..runtimes.protocol import BuildJob, Mounts
 from ..runtimes.worker import Worker, WorkerJob
 from ..spec import labels
 from ..spec.cost import compile_jobs, compile_seconds
@@ -158,9 +158,10 @@ class Builder:
         return recipe
 
     def _fingerprint(self, environment: Environment, target: BuildTarget, log: Path) -> Fingerprint:
-        worker = Worker(self._runtimes[environment.runtime].open(environment, Device(), {}))
+        worker = Worker(self._runtimes[environment.runtime].open(environment, Device(), Mounts()))
         with contextlib.closing(worker):
-            worker.start(WorkerJob(axes={**process_axes({}), "env": target.variables}))
+            axes = {**process_axes({}), "env": target.variables}
+            worker.start(WorkerJob(axes=axes, writable=["/"]))  # it runs no benchmark
             worker.run([])
             outcome = worker.outcome()
         with log.open("a", encoding="utf-8") as file:

@@ -7,6 +7,7 @@ import gc
 import signal
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from typing import Annotated
 
@@ -112,5 +113,14 @@ def main() -> None:
         where = f"{error.filename}: " if error.filename else ""
         print(
             f"error: {where}{error.strerror or error}. What was measured is kept.", file=sys.stderr
+        )
+        sys.exit(Exit.INCOMPLETE)
+    except MemoryError:
+        print("error: out of memory; give it a smaller input, or more memory", file=sys.stderr)
+        sys.exit(Exit.INCOMPLETE)
+    except Exception:  # Python's own exit code for a crash is the one that means a regression
+        print(redact(traceback.format_exc()), end="", file=sys.stderr)
+        print(
+            "error: matrix crashed, which is a fault of its own; please report it", file=sys.stderr
         )
         sys.exit(Exit.INCOMPLETE)

@@ -28,8 +28,10 @@ def _labels(typed: list[str], files: int) -> list[dict[str, str]]:
 
 
 def _contents(file: Path) -> bytes:
+    from ..plan.inputs import LARGEST_TABLE, read_input
+
     try:
-        return file.read_bytes()
+        return read_input(file, "a table of timings", LARGEST_TABLE)
     except OSError as error:
         raise UsageError(f"can't read {file}: {error.strerror}; check the path") from None
 

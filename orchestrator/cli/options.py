@@ -114,3 +114,12 @@ def converted(option: str, text: str | None, convert: Callable[[str], float]) ->
         return None if text is None else convert(text)
     except ValueError as error:
         raise UsageError(f"{option}: {error}") from None
+
+
+WithMyFiles = Annotated[
+    bool,
+    Option(
+        "--with-my-files",
+        help="Let the repro hold the files that the benchmark reads, if no one call shows it.",
+    ),
+]

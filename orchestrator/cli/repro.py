@@ -18,6 +18,7 @@ def repro(
             help="The folder to create.  [default: repro-BENCHMARK]",
         ),
     ] = None,
+    with_my_files: o.WithMyFiles = False,
     file: o.File = o.DEFAULT_FILE,
     results: o.ResultsFolder = None,
     output: o.OutputFormat = o.Format.text,
@@ -33,8 +34,9 @@ def repro(
     selection = Selection(file, results)
     subject = find_subject(selection, run, benchmark)
     with progress_on_stderr() as progress:
-        made = write_repro(subject, selection, folder, progress)
-    lead = [f"Wrote {made.folder}. `python3 run.py` in it shows the change; ISSUE.md describes it."]
+        made = write_repro(subject, selection, folder, progress, with_my_files)
+    shows = "" if made.why_line else "`python3 run.py` in it shows the change; "
+    lead = [f"Wrote {made.folder}. {shows}ISSUE.md describes it."]
     if made.minimal:
         lead.append(
             f"minimal.py is {direction(made.minimal.gap.ratio)} in the bad cell, and holds none "
@@ -45,5 +47,6 @@ def repro(
         "folder": str(made.folder.resolve()),
         "minimal": bool(made.minimal),
         "your_files": made.users_files,
+        "command": made.why_line,
     }
     print_listing(Listing(lead, [], [], [], lambda: data), output)

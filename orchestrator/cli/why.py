@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -47,6 +48,11 @@ def why(
         bool,
         Option("--compile", help="Compile torch where needed, and bisect it down to a commit."),
     ] = False,
+    writable: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A place that the command may really change. Repeatable."),
+    ] = None,
+    with_my_files: o.WithMyFiles = False,
     file: o.File = o.DEFAULT_FILE,
     results: o.ResultsFolder = None,
     benchmark: o.Benchmark = None,
@@ -70,7 +76,10 @@ def why(
     from ..plan.planning import Selection
 
     line, followed = command_line(command or ()), symptom.value if symptom else None
-    question = WhyQuestion(good, bad, line, followed, metric, printed, steps, timeout, compile_)
+    places = tuple(str(path.expanduser().absolute()) for path in writable or ())
+    question = WhyQuestion(
+        good, bad, line, followed, metric, printed, steps, timeout, compile_, places, with_my_files
+    )
     search.run_and_report(
         partial(run_why, question),
         Selection(file, results, (), benchmark or (), device, runtime.value if runtime else None),

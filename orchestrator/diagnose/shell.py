@@ -56,5 +56,5 @@ def open_shell(
             unpack(archive, Path(root))
         runtime = machine.runtimes.on(cell.host, cell.environment.runtime)
         return runtime.shell(
-            cell.environment, devices[0], launching.data_on(cell.host, plan), Path(root)
+            cell.environment, devices[0], launching.mounts_on(cell.host, plan), Path(root)
         )

@@ -11,7 +11,7 @@ from typing import Protocol
 from ..analysis.cycles import cycles_in
 from ..model.device import Device
 from ..model.errors import MatrixError
-from ..runtimes.worker import Worker, waiting_notice
+from ..runtimes.worker import Unguarded, Worker, waiting_notice
 from .jobs import blank_process, filled, in_running_order
 from .room import Room
 from .schedule import Group, Schedule
@@ -22,6 +22,8 @@ from .turns import Conductor, Member, Reply, Rules
 def _member(share: Share, started: Future[Worker]) -> Member:
     try:
         return Member(*share, started.result())
+    except Unguarded:
+        raise
     except MatrixError as error:
         return Member(*share, None, lost=str(error))
 
@@ -46,6 +48,7 @@ class DeviceRunner:
                 recorder.record(replace(blank, status="failed", reason=str(error)), None, "")
             return
         if member.has_run:
+            recorder.tell_of_writes(outcome.result["discarded"], outcome.result["denied"])
             raw = {**outcome.result, **seen}
             process = filled(blank, member.cell, member.tasks, raw, member.typical, member.failures)
             recorder.record(

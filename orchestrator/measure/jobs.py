@@ -13,6 +13,7 @@ from ..model.benchmark import FunctionTask, Task
 from ..model.cell import Cell
 from ..model.device import Device
 from ..model.run import Options, Process, Result
+from ..model.runtimes import uses_images
 from ..runtimes.worker import WorkerJob
 from ..spec import labels
 from ..spec.values import process_axes, settings_of, variables_of
@@ -38,7 +39,8 @@ class Files:
     folder: str = "."
     import_paths: tuple[str, ...] = ()
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by placeholder
-    whole: str | None = None  # the folder that is there whole, as copies and as links
+    project: str | None = None  # the folder that they came from
+    is_whole: bool = False  # all the rest of that must be there too
 
     def of(self, cell: Cell) -> Packed:
         return self.by_commit[commit_of(cell)]
@@ -147,8 +149,11 @@ def job_for(
         axes={**axes, "env": {n: v and files.secrets.get(v, v) for n, v in axes["env"].items()}},
         folder=files.folder,
         import_paths=files.import_paths,
-        whole=files.whole,
-        absent=files.of(cell).absent if files.whole else (),
+        project=files.project,
+        is_whole=files.is_whole,
+        is_a_commit=commit_of(cell) != WORKING_TREE,
+        absent=files.of(cell).absent,
+        is_container=bool(cell.environment and uses_images(cell.environment.runtime)),
         compiled=["torch", *packages],
         packages={**({"torch": "the cell"} if cell.request.torch else {}), **packages},
         compares_environments=len({c.environment.name for c in cells if c.environment}) > 1,

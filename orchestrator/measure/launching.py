@@ -1,6 +1,7 @@
 """What is needed to start a cell's worker on a host: its devices, files and sandbox."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,19 +16,23 @@ from ..model.run import SEARCHES, Header
 from ..plan.devices import choose_devices
 from ..plan.planning import Plan
 from ..plan.project_files import files_at
-from ..runtimes.protocol import Sandbox
+from ..runtimes.leftovers import folder_of_this_command
+from ..runtimes.protocol import Mounts, Sandbox
 from ..runtimes.worker import WorkerJob, pack
 from ..worker.headroom import free_on_the_host, usable_cores
 from .jobs import Files, Packed, commit_of, job_for, place
 from .starter import Launcher
 
-ORIGINALS = ".originals"  # among the data, where worker/mirror/ looks for them
+ORIGINALS = ".originals"  # among the data, where worker/guard/ looks for them
 
 
-def data_on(name: str, plan: Plan) -> dict[str, Path]:
+def mounts_on(name: str, plan: Plan) -> Mounts:
     whole = {ORIGINALS: plan.benchmarks.root} if plan.benchmarks.is_whole else {}
     own = {key: Path(path) for key, path in plan.matrix.host(name).data.items()}
-    return {**plan.data, **own, **whole}
+    for path in plan.writable if not plan.matrix.host(name).docker else ():
+        if not os.path.exists(path):
+            Path(path).mkdir(parents=True)
+    return Mounts({**plan.data, **own, **whole}, plan.writable)
 
 
 def packed_files(plan: Plan, cells: Sequence[Cell], machine: Machine) -> Files:
@@ -45,7 +50,8 @@ def packed_files(plan: Plan, cells: Sequence[Cell], machine: Machine) -> Files:
         benchmarks.folder,
         benchmarks.import_paths,
         plan.matrix.secrets,
-        str(benchmarks.root) if benchmarks.is_whole else None,
+        str(benchmarks.root),
+        benchmarks.is_whole,
     )
 
 
@@ -65,7 +71,7 @@ def launcher_for(
     header: Header,
     name: str,
     files: Files,
-    data: dict[str, Path],
+    mounts: Mounts,
     devices: list[Device],
     machine: Machine,
 ) -> Launcher:
@@ -77,14 +83,20 @@ def launcher_for(
             cores, memory = info["NCPU"], info["MemTotal"]
     placement = place(header.tasks, header.cells, header.options, cores, memory)
 
+    bound = replace(mounts, writable=[path for path in mounts.writable if path != "/"])
+
     def open_sandbox(cell: Cell, device: Device) -> Sandbox:
         assert cell.environment
         machine.cache.note_use(environment := cell.environment)
-        return machine.runtimes.opener(name, environment.runtime).open(environment, device, data)
+        return machine.runtimes.opener(name, environment.runtime).open(environment, device, bound)
 
     def job(cell: Cell, device: Device) -> WorkerJob:
         own = job_for(cell, header.tasks, files, placement, device, devices, header.cells)
-        return replace(own, watches_idle=header.kind not in SEARCHES)
+        own = replace(own, watches_idle=header.kind not in SEARCHES, writable=mounts.writable)
+        if own.is_container:
+            return own
+        byte_code, downloads = machine.cache.folder("byte-code"), folder_of_this_command()
+        return replace(own, byte_code=str(byte_code), downloads=str(downloads))
 
     return Launcher(
         open=open_sandbox,
@@ -106,7 +118,7 @@ def for_one_cell(header: Header, plan: Plan, machine: Machine) -> tuple[list[Dev
         header,
         name,
         packed_files(plan, header.cells, machine),
-        data_on(name, plan),
+        mounts_on(name, plan),
         devices,
         machine,
     )

@@ -9,8 +9,11 @@ from ..model.findings import Finding
 from ..model.fingerprint import Fingerprint
 from ..model.progress import Progress
 from ..model.run import Process, RoundEnd, Run
+from ..model.text import listed
 from ..report.statements import statement
 from ..store.runs import RunFolder
+
+_told: set[tuple[Progress, str]] = set()
 
 
 class RunRecorder:
@@ -44,6 +47,15 @@ class RunRecorder:
             if result.doubt and not result.step and name not in self._warned:
                 self._warned.add(name)
                 self._progress.say(f"Warning: {name} is {result.doubt}.")
+
+    def tell_of_writes(self, discarded: Sequence[str], denied: Sequence[str]) -> None:
+        """Once for each command. Whoever writes on purpose must learn why nothing is there."""
+        fix = "To keep them, name the place with `why --writable`, or under `writable`."
+        for paths, outcome in ((discarded, "were thrown away"), (denied, "were denied")):
+            if paths and (self._progress, outcome) not in _told:
+                _told.add((self._progress, outcome))
+                places = listed(list(dict.fromkeys(paths)), most=4)
+                self._progress.say(f"The benchmark's changes to {places} {outcome}. {fix}")
 
     def announce(self, findings: Sequence[Finding]) -> None:
         for finding in findings:

@@ -27,10 +27,10 @@ def _runners(
     schedule: Schedule, files: Files, plan: Plan, machine: Machine, progress: Progress
 ) -> list[Runner]:
     name, header = schedule.host, schedule.recorder.run.header
-    data = launching.data_on(name, plan)
+    mounts = launching.mounts_on(name, plan)
     if partition := plan.matrix.host(name).slurm:
         return [
-            SlurmRunner(schedule, partition, files, data, machine, progress)
+            SlurmRunner(schedule, partition, files, mounts, machine, progress)
             for _ in range(partition.jobs)
         ]
     try:
@@ -40,7 +40,7 @@ def _runners(
             blank = blank_process(cell, secrets.token_hex(4), Device())
             schedule.recorder.record(replace(blank, status="failed", reason=str(error)), None, "")
         return []
-    launcher = launching.launcher_for(header, name, files, data, devices, machine)
+    launcher = launching.launcher_for(header, name, files, mounts, devices, machine)
     return [DeviceRunner(device, schedule, launcher) for device in devices]
 
 

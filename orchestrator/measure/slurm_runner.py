@@ -23,6 +23,7 @@ from ..model.progress import Progress, Silent
 from ..model.run import Header, Run
 from ..plan.devices import choose_devices
 from ..runtimes.apptainer import ApptainerImages
+from ..runtimes.protocol import Mounts
 from ..store.runs import RunFolder
 from .device_runner import DeviceRunner, run_side_by_side
 from .jobs import Files, blank_process
@@ -42,7 +43,7 @@ class _GroupJob:
 
     header: Header
     files: Files
-    data: dict[str, Path]
+    mounts: Mounts
     given_up: frozenset[tuple[str, str | None]]
     spool: Path
     probe: Probe | None
@@ -58,7 +59,7 @@ class _GroupJob:
         recorder = RunRecorder(Run(header), folder, Silent())
         recorder.given_up |= self.given_up
         schedule = Schedule(recorder, header.cells[0].host, advise, Silent(), self.probe, repeats=0)
-        launcher = launcher_for(header, LOCAL, self.files, self.data, [device], machine)
+        launcher = launcher_for(header, LOCAL, self.files, self.mounts, [device], machine)
         run_side_by_side([DeviceRunner(device, schedule, launcher)])
 
 
@@ -92,12 +93,12 @@ class SlurmRunner:
         schedule: Schedule,
         partition: Slurm,
         files: Files,
-        data: dict[str, Path],
+        mounts: Mounts,
         machine: Machine,
         progress: Progress,
     ) -> None:
         self.schedule, self._partition, self._progress = schedule, partition, progress
-        self._files, self._data, self._images = files, data, ApptainerImages(machine.cache.path)
+        self._files, self._mounts, self._images = files, mounts, ApptainerImages(machine.cache.path)
         self._closed, self._stretch = threading.Event(), 1
         self._last_seconds = 0.0
 
@@ -120,7 +121,7 @@ class SlurmRunner:
             if task not in own
             for name in task.reports
         )
-        return _GroupJob(header, self._files, self._data, left_out, spool, schedule.probe)
+        return _GroupJob(header, self._files, self._mounts, left_out, spool, schedule.probe)
 
     def _wait_for(self, job: str) -> str:
         pause, told = 0.5, set[str | None]({None})

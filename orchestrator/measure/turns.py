@@ -17,6 +17,7 @@ from ..model.benchmark import BuiltinTask, CommandTask, FunctionTask, Task
 from ..model.cell import Cell
 from ..model.errors import MatrixError
 from ..stats.turns import are_plainly_apart, are_precise, typical_times
+from ..worker.stalls import REASON as STALLED
 from .room import Room
 
 # Seconds of turns for each cell, unless its worker needs more. A process that has few benchmarks
@@ -31,6 +32,8 @@ _FAR_SLOWER = 3
 # Seconds of a script's turns, however plain the answer seems. A search measures its answer again.
 _LEAST_FOR_A_SCRIPT, _LEAST_IN_A_SEARCH = 2.0, 1.0
 _PASSES_BETWEEN_LOOKS = 5
+# Seconds that a cell may sit idle while others are paused. One of those may hold a lock.
+_PATIENCE_AT_THE_START, _PATIENCE_IN_A_TURN = 3.0, 30.0
 _FOR_LACK_OF_ROOM = re.compile(r"(?i)out ?of ?memory|MemoryError|alloc|no space left")
 
 Reply = Mapping[str, Any]
@@ -101,6 +104,7 @@ class Conductor:
         self, members: Sequence[Member], room: Room, rules: Rules, shuffler: random.Random
     ) -> None:
         self._members, self._room, self._rules, self._shuffler = members, room, rules, shuffler
+        self._longest_begin: dict[str, float] = {}  # by task
         seconds = _SECONDS_ON_A_GPU if rules.on_gpu else _SECONDS_A_PROCESS
         share = seconds / max(len(member.tasks) for member in members)
         self._allowance = min(max(share, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
@@ -165,7 +169,8 @@ class Conductor:
                 order = [member for member in order if member in needy or spent[member] <= most]
             self._shuffler.shuffle(order)
             for member in order:
-                replies[member] = member.ask("go_on", True)
+                patience = _PATIENCE_IN_A_TURN if len(replies) > 1 else None
+                replies[member] = member.ask("go_on", True, 0, patience)
                 blocks[member] += filter(None, [replies[member].get("seconds")])
         if isinstance(task, BuiltinTask) and (timed := waiting()):
             for member, seconds in zip(
@@ -181,7 +186,12 @@ class Conductor:
     def _begin(self, task: Task, member: Member, in_turns: bool) -> Reply:
         self._rules.show(member.cell, task.name)
         member.typical.pop(task.name, None)
-        reply = member.ask("begin", task.name, in_turns, self._rules.cycles.get(task.name, 0))
+        has_company = any(other.is_live for other in self._members if other is not member)
+        usual = self._longest_begin.get(task.name)
+        patience = max(_PATIENCE_AT_THE_START, 2 * usual) if has_company and usual else None
+        cycle, before = self._rules.cycles.get(task.name, 0), member.seconds
+        reply = member.ask("begin", task.name, in_turns, cycle, patience)
+        self._longest_begin[task.name] = max(usual or 0, member.seconds - before)
         member.has_run, member.is_out = True, bool(reply.get("of_the_cell"))
         member.is_live = reply["status"] == "waiting" or (
             isinstance(task, FunctionTask) and reply["status"] != "failed"
@@ -251,7 +261,8 @@ class Conductor:
         mended = [m for m in suspect if self._run_alone(task, m)["status"] == "ok"]
         if not mended:
             return
-        if not any(_FOR_LACK_OF_ROOM.search(suspect[member]) for member in mended):
+        reasons = [suspect[member] for member in mended]
+        if not (STALLED in reasons or any(map(_FOR_LACK_OF_ROOM.search, reasons))):
             sound = [m for m in self._running(task) if m in mended or m not in suspect]
             self._vacate(wholly=True)
             if not (again := self._run_together(task, sound)):

@@ -57,6 +57,7 @@ class Matrix:
     registry: str | None
     folder: str = "."
     whole_folder: bool = False
+    writable: tuple[str, ...] = ()
     borrow_from: tuple[str, ...] = ()
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by placeholder
 

@@ -36,6 +36,8 @@ class WhyQuestion:
     steps: str | None = None
     timeout: str | None = None
     compile: bool = False
+    writable: tuple[str, ...] = ()
+    with_my_files: bool = False
 
 
 Question = BisectQuestion | IsolateQuestion | ExplainQuestion | WhyQuestion

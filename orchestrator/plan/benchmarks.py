@@ -1,6 +1,7 @@
 """A matrix's benchmarks, and the files that they need, read from disk."""
 
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,8 @@ from ..model.text import digest
 from ..resolve.project import working_tree
 from ..runtimes.host import WORKER_FOLDER
 from ..spec import commands, tasks
-from .whole_folder import CODE, NEVER_COPIED, small_files, top_of
+from .inputs import read_input
+from .whole_folder import CODE, LARGEST_FILE, NEVER_COPIED, small_files, top_of
 
 _SUITE = ("quick.py", "workloads.py", "operators.py", "support.py")
 _PYTEST_READS = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
@@ -99,7 +101,8 @@ def _file(entry: FileEntry, matrix: Matrix, folder: Path, place: Place) -> _Foun
     if not file.is_file():
         raise matrix.origin.error(place, f"{entry.file} is a folder; list its benchmark files")
     relative = entry.model_copy(update={"file": os.path.relpath(file, folder)})
-    return tasks.file_tasks(relative, file.read_bytes(), place, matrix.origin), [file]
+    source = read_input(file, "a file of benchmarks")
+    return tasks.file_tasks(relative, source, place, matrix.origin), [file]
 
 
 def _pytest(entry: PytestEntry, matrix: Matrix, folder: Path, place: Place) -> _Found:
@@ -124,9 +127,14 @@ def _command(entry: CommandEntry, matrix: Matrix, folder: Path, place: Place) ->
     except ValueError as error:
         message = f"the command is not valid: {error}; close the quote"
         raise matrix.origin.error(place, message) from None
-    return found, [
-        f for task in found for f in _named_by_command(task.command, matrix, folder, place)
-    ]
+    named = [f for task in found for f in _named_by_command(task.command, matrix, folder, place)]
+    for file in (file for file in named if file.stat().st_size > _MOST_BYTES):
+        if not matrix.whole_folder:
+            message = f"{file.name} is over 1 GiB, too large to copy for every process"
+            raise matrix.origin.error(place, f"{message}; move it to `data`")
+    # The rest of a whole folder is there without a copy.
+    is_copied = [not matrix.whole_folder or f.stat().st_size <= LARGEST_FILE for f in named]
+    return found, list(itertools.compress(named, is_copied))
 
 
 TASK_READERS: dict[type[Entry], Callable[[Any, Matrix, Path, Place], _Found]] = {

@@ -1,6 +1,7 @@
 """matrix.yaml on disk -> a checked plan. Nothing is fetched or built."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -27,10 +28,12 @@ from ..spec.compat import Assessment, Circumstances, assess
 from ..spec.expected import default_python, expect
 from ..spec.parse import DEVICE, parse_matrix
 from ..spec.values import is_path, is_url, is_wheel
+from ..worker.secrets import hidden_values
 from . import against
 from .benchmarks import Benchmarks, existing, read_benchmarks
 from .build_tools import find_build_tools
 from .devices import first_gpu
+from .inputs import read_input
 from .requirements import read_file, read_requirements
 
 _MIRROR_VARIABLES = {"registry": "MATRIX_REGISTRY_MIRROR", "torch": "MATRIX_TORCH_INDEX"}
@@ -64,18 +67,21 @@ class Plan:
     device: str  # cpu, cuda or cuda:N
     choices: list[str]  # what `auto` came to, and why
     warnings: list[str]
+    writable: Sequence[str] = ()
 
 
 def read_matrix(file: Path, secrets: Mapping[str, str] | None = None) -> Matrix:
     try:
-        data = file.read_bytes()
+        data = read_input(file, "a matrix")
     except OSError as error:
         fix = "`matrix init` writes one, and -f names another"
         raise UsageError(f"can't read {file}: {error.strerror}; {fix}") from None
     mirrors = {
         key: os.environ[name] for key, name in _MIRROR_VARIABLES.items() if os.environ.get(name)
     }
-    return parse_matrix(data, str(file), mirrors, secrets)
+    # A plain word in the file is no secret because some variable happens to hold it too.
+    hidden = [value for value in hidden_values(os.environ).values() if re.search(r"\d", value)]
+    return parse_matrix(data, str(file), mirrors, secrets, hidden)
 
 
 def hosts_used(matrix: Matrix) -> dict[str, Host]:
@@ -224,6 +230,18 @@ def _needed_for_tests(matrix: Matrix, requests: Sequence[Request]) -> list[str]:
     return ["pytest-benchmark"] if has_tests and are_fresh else []
 
 
+def _writable(matrix: Matrix, folder: Path) -> list[str]:
+    """A folder that is missing will be made."""
+    paths = [os.path.normpath(folder / Path(typed).expanduser()) for typed in matrix.writable]
+    for i, (typed, path) in enumerate(zip(matrix.writable, paths, strict=True)):
+        if not typed.strip():
+            raise matrix.origin.error(("writable", i), "an entry of writable is empty; name a path")
+        if Path(path).suffix[1:2].isalpha() and not os.path.exists(path):
+            message = f"{typed} does not exist, so it can't be made writable; name its folder"
+            raise matrix.origin.error(("writable", i), message)
+    return paths
+
+
 def make_plan(selection: Selection, machine: Machine) -> Plan:
     matrix = read_matrix(selection.file, selection.secrets)
     folder = existing(matrix, selection.file.parent.resolve(), matrix.folder, ("folder",))
@@ -302,4 +320,5 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
         device,
         choices,
         warnings,
+        _writable(matrix, folder),
     )

@@ -19,6 +19,7 @@ from ..spec.dependencies.collect_env import from_collect_env, is_pasted
 from ..spec.dependencies.conda import from_environment_yml
 from ..spec.dependencies.projects import from_pyproject, from_toml
 from ..spec.values import is_url
+from .inputs import read_input
 
 # The most exact first.
 USUAL_FILES = (
@@ -65,7 +66,7 @@ def _name_of(line: str) -> str | None:
 
 def read_text(file: Path, named_at: str) -> str:
     try:
-        data = file.read_bytes()
+        data = read_input(file, "a list of packages")
         return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise UsageError(

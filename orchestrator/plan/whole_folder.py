@@ -7,7 +7,7 @@ from pathlib import Path
 
 NEVER_COPIED = re.compile(r"\.git|\.hg|__pycache__|\..+_cache|node_modules")
 CODE = (".py", ".sh", ".yaml", ".yml", ".toml")
-_LARGEST_FILE, _MOST_BYTES, _MOST_FILES = 2 << 20, 32 << 20, 4000
+LARGEST_FILE, _MOST_BYTES, _MOST_FILES = 2 << 20, 32 << 20, 4000
 _A_DATASET = 500  # entries in one folder
 _LOOKS_UPWARDS = re.compile(rb"""\.\./|["']\.\.["']|\.parents?\b|dirname|pardir""")
 _LEVELS_UP = 2
@@ -38,7 +38,7 @@ def small_files(folder: Path) -> list[Path]:
                 sizes[Path(entry)] = entry.stat().st_size
     chosen, total = [], 0
     for file in sorted(sizes, key=lambda file: file.suffix not in CODE)[:_MOST_FILES]:
-        if sizes[file] <= _LARGEST_FILE and (total := total + sizes[file]) <= _MOST_BYTES:
+        if sizes[file] <= LARGEST_FILE and (total := total + sizes[file]) <= _MOST_BYTES:
             chosen.append(file)
     return chosen
 

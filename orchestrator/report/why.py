@@ -201,5 +201,5 @@ def why_lines(
     others = [finding for finding in answer.findings if finding.benchmark != why.benchmark]
     also = [next(statement([f], with_context=False, with_pairs=False)) for f in others]
     yield from _labelled("Also", also[:_MOST_OTHERS])
-    repro = f" {folder}/{why.repro}/ has a script and an issue to file." if why.repro else ""
+    repro = f" {folder}/{why.repro}/ has an issue to file." if why.repro else ""
     yield from _labelled("Share", [f"{folder}/report.html.{repro}"])

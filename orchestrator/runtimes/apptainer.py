@@ -1,9 +1,10 @@
 """Our images as Apptainer files, for clusters that have no Docker. It builds nothing itself."""
 
 import os
+import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -16,8 +17,11 @@ from . import host
 from .commands import run_logged
 from .leftovers import temporary_folder
 from .local import LocalSandbox
+from .protocol import Mounts
 
 _EXEC = ("--silent", "exec", "--compat", "--no-privs")
+# Sites set these to the users' disks, which a benchmark could then write to.
+_MOUNTS_MORE = re.compile(r"(APPTAINER|SINGULARITY)_(BIND(PATH)?|MOUNT|HOME)")
 _NO_NETWORK = ("--net", "--network=none")
 # `exec` skips it, and it is what turns on an NVCR image's forward-compatible driver.
 _THROUGH_NVIDIAS_ENTRY_POINT = """
@@ -82,12 +86,10 @@ class ApptainerImages:
             finally:
                 shutil.rmtree(work, ignore_errors=True)
 
-    def open(
-        self, environment: Environment, device: Device, data: Mapping[str, Path]
-    ) -> LocalSandbox:
+    def open(self, environment: Environment, device: Device, mounts: Mounts) -> LocalSandbox:
         root, locks = temporary_folder(), host.shared_lock_folder()
-        mounts = [(root, root, ""), (locks, locks, "")]
-        mounts += [(path, root / "data" / name, ",ro") for name, path in data.items()]
+        binds = [(path, path, "") for path in (root, locks, *map(Path, mounts.writable))]
+        binds += [(path, root / "data" / name, ",ro") for name, path in mounts.data.items()]
         # Without a folder on disk, its private /tmp is too small for a compiler.
         (root / "scratch").mkdir()
         command = [
@@ -96,8 +98,9 @@ class ApptainerImages:
             *(_NO_NETWORK if can_drop_the_network(environment.name) else ()),
         ]
         command += ["--workdir", str(root / "scratch"), *(["--nv"] if device.gpus else [])]
-        for source, target, flags in mounts:
-            target.mkdir(parents=True, exist_ok=True)
+        for source, target, flags in binds:
+            if not target.exists():
+                target.mkdir(parents=True)
             fields = (
                 f'"{k}={str(v).replace(chr(34), chr(34) * 2)}"'
                 for k, v in (("src", source), ("dst", target))
@@ -106,6 +109,7 @@ class ApptainerImages:
         # SingularityCE reads only its own prefix, and would then time on the first GPU.
         prefixes, gpus = ("APPTAINERENV_", "SINGULARITYENV_"), [gpu.uuid for gpu in device.gpus]
         variables = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
+        variables = {k: v for k, v in variables.items() if not _MOUNTS_MORE.fullmatch(k)}
         variables |= {f"{prefix}CUDA_VISIBLE_DEVICES": ",".join(gpus) for prefix in prefixes}
         command += [environment.name, "/bin/sh", "-c", _THROUGH_NVIDIAS_ENTRY_POINT, "sh"]
         return LocalSandbox(root, [*command, environment.python], variables)

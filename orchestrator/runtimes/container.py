@@ -1,4 +1,4 @@
-"""One worker in one container: no network, and no folder of its host but `data` and the locks."""
+"""One worker in one container: no network, and of its host only the mounts and the locks."""
 
 import contextlib
 import io
@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from .container_settings import ContainerSettings, create_in_docker, create_in_p
 from .engine import Engine, engine_errors
 from .gpu_access import GpuAccess
 from .leftovers import owner
-from .protocol import WORKER_PACKAGE
+from .protocol import WORKER_PACKAGE, Mounts
 
 # Under /tmp, so that an image's own user can write there.
 _ROOT = "/tmp/matrix"
@@ -69,7 +69,7 @@ class ContainerSandbox:
         environment: Environment,
         gpus: Sequence[Gpu] | None,
         access: GpuAccess,
-        data: Mapping[str, Path],
+        mounts: Mounts,
         role: str = "supervisor",
     ) -> None:
         """`gpus` is None for all of them."""
@@ -93,7 +93,8 @@ class ContainerSandbox:
                 # DataLoader workers outgrow the 64 MB default.
                 shared_memory=engine.info["MemTotal"] // 2,
                 locks=(str(locks), self.locks),
-                data={f"{_ROOT}/data/{name}": str(path) for name, path in data.items()},
+                writable=mounts.writable,
+                data={f"{_ROOT}/data/{name}": str(path) for name, path in mounts.data.items()},
             )
             if engine.is_podman and wants_gpus:
                 self.id = create_in_podman(self._api, settings, access.cdi_devices(gpus))

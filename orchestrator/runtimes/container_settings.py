@@ -19,6 +19,7 @@ class ContainerSettings:
     shared_memory: int
     locks: tuple[str, str]  # the host's folder, and its place inside
     data: Mapping[str, str]  # read-only folders of the host, by their places inside
+    writable: Sequence[str] = ()
 
 
 def create_in_docker(api: Any, settings: ContainerSettings, gpus: Sequence[DeviceRequest]) -> str:
@@ -36,8 +37,8 @@ def create_in_docker(api: Any, settings: ContainerSettings, gpus: Sequence[Devic
             shm_size=settings.shared_memory,
             binds=[":".join(settings.locks)],
             mounts=[
-                Mount(target, source, type="bind", read_only=True)
-                for target, source in settings.data.items()
+                *(Mount(at, path, "bind", read_only=True) for at, path in settings.data.items()),
+                *(Mount(path, path, "bind") for path in settings.writable),
             ],
             # SELinux would block our mounts, and relabelling them would change the user's folders.
             security_opt=["label=disable"],
@@ -51,6 +52,7 @@ def create_in_docker(api: Any, settings: ContainerSettings, gpus: Sequence[Devic
 def create_in_podman(api: Any, settings: ContainerSettings, cdi_devices: Sequence[str]) -> str:
     """Most Podmans in use lose a CDI name that comes through their copy of Docker's API."""
     mounts = [(*settings.locks, "rw"), *((s, target, "ro") for target, s in settings.data.items())]
+    mounts += [(path, path, "rw") for path in settings.writable]
     response = api.post(
         f"{api.base_url}/v4.0.0/libpod/containers/create",
         json={

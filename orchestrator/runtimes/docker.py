@@ -29,7 +29,7 @@ from .container import OWNER_LABEL, ContainerSandbox
 from .engine import Engine, engine_errors
 from .gpu_access import GpuAccess
 from .leftovers import is_abandoned, owner, temporary_folder
-from .protocol import BuildJob
+from .protocol import BuildJob, Mounts
 from .worker import pack, worker_archive
 
 REPOSITORY = "torch-matrix"
@@ -60,7 +60,7 @@ class DockerRuntime:
         others = [way for way in self._possible_ways if way.way not in [k.way for k in known]]
         for access in [*known, *others]:
             with contextlib.suppress(MatrixError):
-                box = ContainerSandbox(self.engine, environment, None, access, {}, "gpus")
+                box = ContainerSandbox(self.engine, environment, None, access, Mounts(), "gpus")
                 with contextlib.closing(box):
                     box.put(worker_archive("{}"))
                     box.start()
@@ -197,19 +197,15 @@ class DockerRuntime:
         if recipe.target == "wheel" and podman:
             self._take_wheel(image, job.context / "wheel")
 
-    def shell(
-        self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
-    ) -> int:
+    def shell(self, environment: Environment, device: Device, mounts: Mounts, root: Path) -> int:
         files = {str(p.relative_to(root)): p for p in root.rglob("*") if p.is_file()}
         access = self._gpu_access(environment, device)
-        box = ContainerSandbox(self.engine, environment, device.gpus, access, data, "shell")
+        box = ContainerSandbox(self.engine, environment, device.gpus, access, mounts, "shell")
         with contextlib.closing(box):
             box.put(pack(files))
             command = [*self.engine.command(), "start", "-ai", box.id]
             return run_on_terminal(command, self.engine.variables)
 
-    def open(
-        self, environment: Environment, device: Device, data: Mapping[str, Path]
-    ) -> ContainerSandbox:
+    def open(self, environment: Environment, device: Device, mounts: Mounts) -> ContainerSandbox:
         access = self._gpu_access(environment, device)
-        return ContainerSandbox(self.engine, environment, device.gpus, access, data)
+        return ContainerSandbox(self.engine, environment, device.gpus, access, mounts)

@@ -1,13 +1,14 @@
 """Marks on what a command starts, so that the next one can clear up after a kill."""
 
+import atexit
 import contextlib
 import os
-import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
 
 from ..model.text import digest
+from ..worker.guard.paths import remove_tree
 
 
 @cache
@@ -39,9 +40,15 @@ def _clear_temporary_folders() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"matrix-{_process_table()}.*-*"):
         with contextlib.suppress(OSError):
             if folder.stat().st_uid == os.getuid() and is_abandoned(folder.name.split("-")[1]):
-                shutil.rmtree(folder)
+                remove_tree(folder)
 
 
 def temporary_folder() -> Path:
     _clear_temporary_folders()
     return Path(tempfile.mkdtemp(prefix=f"matrix-{owner()}-"))
+
+
+@cache
+def folder_of_this_command() -> Path:
+    atexit.register(remove_tree, folder := temporary_folder())
+    return folder

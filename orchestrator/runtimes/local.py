@@ -1,12 +1,12 @@
 """One worker as a process of this machine, in a private folder."""
 
 import contextlib
-import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..model.errors import MatrixError
+from ..worker.guard.paths import remove_tree
 from . import host
 from .protocol import WORKER_PACKAGE
 from .worker import unpack
@@ -65,4 +65,4 @@ class LocalSandbox:
             except subprocess.TimeoutExpired:
                 self._process.kill()
                 self._process.wait()
-        shutil.rmtree(self._root, ignore_errors=True)
+        remove_tree(self._root)

@@ -1,7 +1,7 @@
 """What the rest of the tool needs from a runtime."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -22,6 +22,14 @@ class BuildJob:
     log: Path
     compile_jobs: int
     hear: Callable[[str], None]  # each line that the build prints
+
+
+@dataclass(frozen=True)
+class Mounts:
+    """The host's folders that a container must be given."""
+
+    data: Mapping[str, Path] = field(default_factory=dict)  # read-only, by name
+    writable: Sequence[str] = ()  # each at its own path
 
 
 class Sandbox(Protocol):
@@ -61,9 +69,7 @@ class Store(Protocol):
 
 
 class SandboxOpener(Protocol):
-    def open(
-        self, environment: Environment, device: Device, data: Mapping[str, Path]
-    ) -> Sandbox: ...
+    def open(self, environment: Environment, device: Device, mounts: Mounts) -> Sandbox: ...
 
 
 class Runtime(Store, SandboxOpener, Protocol):
@@ -76,7 +82,5 @@ class Runtime(Store, SandboxOpener, Protocol):
     def build(self, job: BuildJob) -> None:
         """Make the environment, or leave the compiled wheel in the context's wheel/."""
 
-    def shell(
-        self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
-    ) -> int:
+    def shell(self, environment: Environment, device: Device, mounts: Mounts, root: Path) -> int:
         """Run the worker in `root` as a shell on this terminal, and return its exit code."""

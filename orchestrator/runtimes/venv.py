@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -24,7 +23,7 @@ from ..store.files import folder_size
 from .commands import run_logged, run_on_terminal
 from .leftovers import temporary_folder
 from .local import LocalSandbox, link_data
-from .protocol import WORKER_PACKAGE, BuildJob
+from .protocol import WORKER_PACKAGE, BuildJob, Mounts
 
 _FINISHED = "matrix-labels.json"  # written last, so a venv without it is half built
 # A build sees nothing else of the shell, so that its recipe tells the whole story.
@@ -88,7 +87,7 @@ class VenvRuntime:
         path = reference if "/" in reference else self._find_python(reference)
         try:
             printed = subprocess.run(
-                [path, "-c", _IDENTIFY], capture_output=True, timeout=120
+                [path, "-B", "-c", _IDENTIFY], capture_output=True, timeout=120
             ).stdout
             executable, version, packages = json.loads(printed.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.TimeoutExpired):
@@ -174,16 +173,16 @@ class VenvRuntime:
             raise
         (folder / _FINISHED).write_text(json.dumps(job.labels, indent=1))
 
-    def shell(
-        self, environment: Environment, device: Device, data: Mapping[str, Path], root: Path
-    ) -> int:
-        link_data(data, root)
-        command = [environment.python, str(root / WORKER_PACKAGE), "shell", str(root / "job.json")]
-        return run_on_terminal(command, _worker_variables(environment, device))
+    def shell(self, environment: Environment, device: Device, mounts: Mounts, root: Path) -> int:
+        link_data(mounts.data, root)
+        worker = [str(root / WORKER_PACKAGE), "shell", str(root / "job.json")]
+        return run_on_terminal(
+            [environment.python, "-B", *worker], _worker_variables(environment, device)
+        )
 
-    def open(
-        self, environment: Environment, device: Device, data: Mapping[str, Path]
-    ) -> LocalSandbox:
+    def open(self, environment: Environment, device: Device, mounts: Mounts) -> LocalSandbox:
         root = temporary_folder()
-        link_data(data, root)
-        return LocalSandbox(root, [environment.python], _worker_variables(environment, device))
+        link_data(mounts.data, root)
+        return LocalSandbox(
+            root, [environment.python, "-B"], _worker_variables(environment, device)
+        )

@@ -13,11 +13,16 @@ from typing import Any
 from ..model.errors import MatrixError
 from ..model.faults import telling_lines
 from ..model.progress import Progress
+from ..model.secrets import scrubbed
 from ..model.text import redact
 from .host import WORKER_FOLDER
 from .protocol import WORKER_PACKAGE, Sandbox
 
 _SIGNAL = re.compile(rb"^@matrix (.*)")
+
+
+class Unguarded(MatrixError):
+    """The machine has no way to keep a benchmark from changing the user's files."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,14 @@ class WorkerJob:
     axes: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
     folder: str = "."  # the working folder, within files/
     import_paths: Sequence[str] = ()
-    whole: str | None = None  # the user's folder that files/ stands in for: see worker/mirror/
-    absent: Sequence[str] = ()  # from that
+    project: str | None = None  # the user's folder that files/ was copied from
+    is_whole: bool = False  # all the rest of that folder must be there too
+    is_a_commit: bool = False  # and so files/ differs from that folder
+    absent: Sequence[str] = ()  # from the commit
+    writable: Sequence[str] = ()  # with "/" among them, nothing is guarded
+    is_container: bool = False  # which is a guard itself
+    byte_code: str | None = None  # a folder for it, outside the user's
+    downloads: str | None = None  # a folder for what the command's processes add to caches
     secrets: Sequence[str] = ()  # values to keep out of all that it writes
     compiled: Sequence[str] = ("torch",)
     # The axis that installed each package, whose copy is the one that must be imported.
@@ -120,6 +131,8 @@ class Worker:
         for signal in self._signals:
             if signal.startswith("reply "):
                 return dict(json.loads(signal.removeprefix("reply ")))
+            if signal.startswith("refusal "):
+                raise Unguarded(signal.removeprefix("refusal "))
             self._on_wait()
         printed = redact(b"\n".join(self._printed).decode(errors="replace"))
         why = telling_lines(printed) or "it was killed, perhaps for lack of memory"
@@ -150,7 +163,10 @@ class Worker:
         result, log = self._sandbox.get("out/result.json"), self._sandbox.get("out/log")
         if result is None:
             raise MatrixError("the worker left no result; check that the disk isn't full")
-        return WorkerOutput(json.loads(result), redact((log or b"").decode(errors="replace")))
+        whole = json.loads(result)
+        for each in (whole, *whole["results"].values()):
+            each["reason"] = each.get("reason") and scrubbed(each["reason"])
+        return WorkerOutput(whole, scrubbed((log or b"").decode(errors="replace")))
 
     def close(self) -> None:
         self._sandbox.close()

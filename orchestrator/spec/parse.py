@@ -1,7 +1,8 @@
 """matrix.yaml's bytes -> a Matrix, or an error with the file, line, cause and fix."""
 
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -22,6 +23,7 @@ from .secrets import with_secrets_masked
 from .units import parse_duration, parse_percentage
 
 DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
+MOST_PARAMETER_SETS = 1000
 _SCHEMAS: dict[Any, type[BaseModel]] = {
     "benchmarks": EntrySchema,
     "sources": SourceSchema,
@@ -90,6 +92,10 @@ def _entry(raw: EntrySchema, place: Place, origin: Origin) -> Entry:
     ):
         if not choices:
             raise origin.error((*place, "params", name), f'"{name}" has no values; give it one')
+    count = math.prod(map(len, getattr(entry, "params", {}).values()))
+    if count > MOST_PARAMETER_SETS:
+        message = f"params has {count:,} combinations, and the limit is {MOST_PARAMETER_SETS:,}"
+        raise origin.error((*place, "params"), f"{message}; list fewer values")
     if isinstance(entry, CommandEntry):
         check_command(entry, place, origin)
     _converted(parse_duration, entry.timeout, (*place, "timeout"), origin)
@@ -177,8 +183,12 @@ def parse_matrix(
     file: str,
     mirrors: Mapping[str, str] | None = None,
     secrets: Mapping[str, str] | None = None,
+    hidden: Collection[str] = (),
 ) -> Matrix:
-    """`mirrors` are this machine's, which the file's own outrank."""
+    """`mirrors` are this machine's, which the file's own outrank.
+
+    `hidden` holds values of variables, which no command may be stored with.
+    """
     document, origin = read_document(data, file)
     raw = _validated(document, origin)
     _check_names(raw, origin)
@@ -202,6 +212,7 @@ def parse_matrix(
         requirements=() if names_file else (given,) if isinstance(given, str) else tuple(given),
         requirements_file=str(given) if names_file else None,
         files=tuple(raw.files),
+        writable=tuple(raw.writable),
         data=raw.data,
         sources={name: source.repo for name, source in raw.sources.items()},
         mirrors=Mirrors(**{**(mirrors or {}), **raw.mirrors.model_dump(exclude_none=True)}),
@@ -215,4 +226,4 @@ def parse_matrix(
     )
     _check_axes(matrix)
     _check_exclusions(matrix)
-    return with_secrets_masked(matrix, secrets or {})
+    return with_secrets_masked(matrix, secrets or {}, hidden)

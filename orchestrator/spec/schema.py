@@ -78,6 +78,7 @@ class MatrixSchema(_Strict):
     folder: str = "."
     whole_folder: bool = False
     files: Texts = []
+    writable: Texts = []
     data: dict[str, str] = {}
     sources: dict[str, Annotated[SourceSchema, BeforeValidator(_as_source)]] = {}
     hosts: dict[str, HostSchema] = {}

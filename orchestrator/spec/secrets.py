@@ -1,16 +1,18 @@
 """Secrets in axis values and in benchmarks' arguments become placeholders, so none is stored."""
 
+import re
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..model.axes import kind_of
 from ..model.benchmark import CommandEntry, Entry, FileEntry, PytestEntry
 from ..model.matrix import Matrix
+from ..model.secrets import opaque_words, secrets_in
 from ..model.text import numbered_masks
-from ..worker.secrets import is_secret, secrets_in
+from ..worker.secrets import is_secret
 from .commands import shell_lines
 
 
@@ -41,23 +43,34 @@ def _masked(text: str, secrets: Sequence[str], placeholders: dict[str, str]) -> 
     return text
 
 
-def _unmasked_in(*commands: str) -> list[str]:
-    return [value for each in commands for value in secrets_in(each) if not value.startswith("***")]
+def _secrets_of(command: str, hidden: Collection[str]) -> list[str]:
+    """A variable's value counts where it stands by itself, and is not part of a file's name."""
+    typed = [
+        value
+        for value in hidden
+        if re.search(rf"(?<![\w.-])(?<!-m ){re.escape(value)}(?![\w.-])", command)
+        and f"{value}.py" not in command
+    ]
+    return [*typed, *secrets_in(command), *opaque_words(command)]
 
 
-def masked_command(command: str, placeholders: dict[str, str]) -> str:
-    """`placeholders` is by value, and grows."""
-    return _masked(command, _unmasked_in(command), placeholders)
+def masked_command(command: str, placeholders: dict[str, str], hidden: Collection[str]) -> str:
+    """`placeholders` is by value, and grows. `hidden` holds variables' values."""
+    return _masked(command, _secrets_of(command, hidden), placeholders)
 
 
-def _masked_entry(entry: Entry, placeholders: dict[str, str]) -> Entry:
+def masked_side(side: str, placeholders: dict[str, str]) -> str:
+    return _masked(side, secrets_in(side), placeholders)
+
+
+def _masked_entry(entry: Entry, placeholders: dict[str, str], hidden: Collection[str]) -> Entry:
     if isinstance(entry, PytestEntry):
-        return entry.model_copy(update={"args": masked_command(entry.args, placeholders)})
+        return entry.model_copy(update={"args": masked_command(entry.args, placeholders, hidden)})
     if not isinstance(entry, CommandEntry | FileEntry):
         return entry
     options = [shlex.join([f"--{n}", str(v)]) for n, values in entry.params.items() for v in values]
     lines = shell_lines(entry) if isinstance(entry, CommandEntry) else []
-    secrets = _unmasked_in(*lines, *options)
+    secrets = _secrets_of("\n".join([*lines, *options]), hidden)
 
     def masked(value: Any) -> Any:
         if isinstance(value, list):
@@ -70,7 +83,9 @@ def _masked_entry(entry: Entry, placeholders: dict[str, str]) -> Entry:
     return entry.model_copy(update=update)
 
 
-def with_secrets_masked(matrix: Matrix, known: Mapping[str, str]) -> Matrix:
+def with_secrets_masked(
+    matrix: Matrix, known: Mapping[str, str], hidden: Collection[str]
+) -> Matrix:
     """`known` gives the values of placeholders that the file has already."""
     placeholders = {value: mask for mask, value in known.items()} | _masks_of_merging_urls(matrix)
 
@@ -91,7 +106,7 @@ def with_secrets_masked(matrix: Matrix, known: Mapping[str, str]) -> Matrix:
         matrix,
         axes=lists(matrix.axes),
         setups={name: each(setup) for name, setup in matrix.setups.items()},
-        entries=tuple(_masked_entry(entry, placeholders) for entry in matrix.entries),
+        entries=tuple(_masked_entry(entry, placeholders, hidden) for entry in matrix.entries),
         include=tuple(map(each, matrix.include)),
         exclude=tuple(map(lists, matrix.exclude)),
         secrets={placeholder: value for value, placeholder in placeholders.items()},

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
 
 from .family import descendants
+from .guard.choosing import Guard
+from .guard.enclosure import Writes
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -25,6 +27,10 @@ _libc = ctypes.CDLL(None)
 def adopt_orphans() -> None:
     """Become the parent of anything that a benchmark detaches, so that we can end it."""
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_with_the_parent() -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def end_all() -> int:
@@ -52,29 +58,33 @@ def describe_exit(code: int) -> str:
 
 
 class Child:
-    """A process in its own group, with the start and the end of its output kept."""
+    """A guarded process in its own group, with the start and the end of its output kept."""
 
     def __init__(
         self,
         command: Sequence[str],
         variables: Mapping[str, str],
-        folder: Path,
+        guard: Guard,
         cpus: Sequence[int],
         **options: Any,
     ) -> None:
         def prepare() -> None:
-            _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
             # Within our session, so that the kernel ends what we had stopped, should we be killed.
             os.setpgid(0, 0)
             os.sched_setaffinity(0, cpus)
             # When memory runs out, the kernel should pick the benchmark and not us.
             with contextlib.suppress(OSError):
                 Path("/proc/self/oom_score_adj").write_text("1000")
+            self._enclosure.enter()
+            os.chdir(self._enclosure.folder)
+            end_with_the_parent()
 
+        self._guard, self._enclosure = guard, guard.enclose()
+        self.variables = {**variables, **self._enclosure.variables}
+        self.writes = Writes()  # once it has finished
         self.process = subprocess.Popen(
             command,
-            env=variables,
-            cwd=folder,
+            env=self.variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -82,6 +92,7 @@ class Child:
             **options,
         )
         self.started = time.perf_counter()
+        self._enclosure.started()
         self.peak_memory = 0  # of its largest process, once it has finished
         self._head = bytearray()
         self._tail: deque[bytes] = deque()
@@ -137,11 +148,12 @@ class Child:
         ended.set()
         return not expired.is_set()
 
-    def finish(self) -> str:
+    def finish(self, has_ended_well: bool = False) -> str:
         """End it and its descendants, and return what they printed."""
         self._kill()
         self._reap()
         self.peak_memory = max(self.peak_memory, end_all())
         self._reader.join(5)
+        self.writes = self._guard.release(self._enclosure, has_ended_well)
         gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
         return (bytes(self._head) + gap + b"".join(self._tail)).decode(errors="replace")

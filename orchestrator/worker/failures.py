@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Sequence
 
 _LONGEST = 300
 _RANK_OR_COLOUR = re.compile(r"^\[(?:rank|default)\d+\]: ?|\x1b\[[\d;]*m", re.MULTILINE)
@@ -17,6 +18,9 @@ _ONLY_A_MESSENGER = re.compile(
 _NO_SUCH_GPU = re.compile(
     r"invalid device ordinal|Invalid device (id|argument)|deserialize object on CUDA device"
     r"|device >= 0 && device < num_gpus|You requested gpu",
+)
+_REFUSED_WRITE = re.compile(
+    r"(?i)read-?only|Value too large for defined|cannot be opened|unable to open|disk I/O error"
 )
 
 
@@ -47,6 +51,18 @@ def with_gpu_advice(reason: str, printed: str, gpus: int) -> str:
         f"{reason.rstrip('. ')}. It names {named}, and a benchmark sees {seen}. Make it use "
         f'"cuda", and choose the card with --device cuda:{number or "N"}; '
         "or, if it needs several GPUs, raise its `gpus`"
+    )
+
+
+def with_guard_advice(reason: str, printed: str, denied: Sequence[str]) -> str:
+    """Where it failed because the guard denied it a write."""
+    if not (denied and _REFUSED_WRITE.search(reason + printed[-5000:])):
+        return reason
+    path = next((path for path in denied if path in reason), denied[0])
+    return (
+        f"it tried to change {path}, and this machine allows no overlay that could take the write "
+        f"instead. Have it write to a relative path, or to $TMPDIR. To let it really change that "
+        f"place, name it with `why --writable`, or under `writable`. It failed with: {reason}"
     )
 
 

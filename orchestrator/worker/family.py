@@ -17,16 +17,16 @@ class Relative(NamedTuple):
     pid: int
     parent: int
     group: int
+    ticks: int  # of CPU time
 
 
 def descendants() -> list[Relative]:
     by_parent = defaultdict(list)
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, ValueError):
-            _, parent, group = (
-                Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:3]
-            )
-            by_parent[int(parent)].append(Relative(int(pid), int(parent), int(group)))
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            parent, group, ticks = int(fields[1]), int(fields[2]), sum(map(int, fields[11:15]))
+            by_parent[parent].append(Relative(int(pid), parent, group, ticks))
     found = by_parent.pop(os.getpid(), [])
     for relative in found:
         found += by_parent.pop(relative.pid, [])

@@ -11,15 +11,11 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from . import profilers, settings
-from .secrets import may_be_secret, scrubbed
+from .secrets import bears_on_speed, shown
 
 _LIBRARY = re.compile(
     r"lib(cudnn|cublas|cudart|cuda\.|nccl|nvrtc|nvJitLink|cufft|cusparse|cusolver|curand"
     r"|gomp|iomp|omp|mkl|openblas|scipy_openblas|blas|blis|jemalloc|tcmalloc)[^/]*$"
-)
-_SPEED_VARIABLE = re.compile(
-    r"(CUDA|CUDNN|CUBLAS|NCCL|NVIDIA_TF32|TORCH|PYTORCH|TRITON|ATEN|OMP|GOMP|KMP|MKL|OPENBLAS"
-    r"|DNNL|ONEDNN|MALLOC)[A-Z0-9]*_|LD_PRELOAD$|LD_LIBRARY_PATH$|GLIBC_TUNABLES$"
 )
 # Set by us or by torch to a path or an id that differs in every process.
 _INCIDENTAL = {
@@ -27,6 +23,8 @@ _INCIDENTAL = {
     "CUDA_CACHE_PATH",
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
+    "TORCH_HOME",
+    "TORCH_EXTENSIONS_DIR",
     "TORCHELASTIC_ERROR_FILE",
     "TORCHELASTIC_RUN_ID",
 }
@@ -34,16 +32,16 @@ _INCIDENTAL = {
 
 def speed_variables(variables: Mapping[str, str]) -> dict[str, str]:
     return {
-        name: scrubbed(value, variables)
+        name: shown(name, value)
         for name, value in sorted(variables.items())
-        if _SPEED_VARIABLE.match(name) and not may_be_secret(name) and name not in _INCIDENTAL
+        if bears_on_speed(name) and name not in _INCIDENTAL
     }
 
 
 def telling_changes(changed: Mapping[str, str], job: Mapping[str, Any]) -> dict[str, str]:
     """Of the variables that a process set, those that bear on speed or fill in for an axis."""
     filled = [n for n, value in job["axes"]["env"].items() if value is None and n in changed]
-    own = {name: "***" if may_be_secret(name) else changed[name] for name in filled}
+    own = {name: shown(name, changed[name]) for name in filled}
     # Our own folder is another in every process.
     return {n: v.replace(job["root"], ".") for n, v in {**own, **speed_variables(changed)}.items()}
 

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
+from .failures import with_guard_advice
+from .guard.choosing import Guard
 from .outcome import Outcome
 from .session import Session
 from .variables import with_empty_caches
@@ -19,13 +21,13 @@ class FunctionRunner:
         self,
         job: Mapping[str, Any],
         variables: Mapping[str, str],
-        folder: Path,
+        guard: Guard,
         outcome: Outcome,
         opening_cpus: Sequence[int],
     ) -> None:
         self._root = Path(job["root"])
-        self._variables = with_empty_caches(variables, job, self._root / "caches")
-        self._folder, self._outcome, self._opening_cpus = folder, outcome, opening_cpus
+        self._variables = with_empty_caches(variables, job, guard.policy.shared / "caches")
+        self._guard, self._outcome, self._opening_cpus = guard, outcome, opening_cpus
         self._session: Session | None = None
         self._loaded: dict[str, Any] = {}
         self._ran: list[str] = []
@@ -36,7 +38,7 @@ class FunctionRunner:
     def load(self, _: object, cpus: Sequence[int]) -> None:
         """Start a process and import torch, which doesn't touch the device."""
         if not self._session:
-            self._session = Session(self._root / "job.json", self._variables, self._folder, cpus)
+            self._session = Session(self._root / "job.json", self._variables, self._guard, cpus)
             self._loaded = self._session.ask("load", None, _START_SECONDS)
             self._outcome.startup["import_torch"] = time.perf_counter() - self._session.started
             self._ran = []
@@ -82,6 +84,8 @@ class FunctionRunner:
             self._ran.append(self._task["name"])
         if answer["status"] == "failed" or answer.get("profiled"):
             self.close()  # a CUDA error or a profiler outlives the benchmark
+        if answer["status"] == "failed":
+            answer["reason"] = with_guard_advice(answer["reason"], "", self._outcome.denied)
         return self._outcome.add({self._task["name"]: answer})
 
     def close(self) -> None:
@@ -96,7 +100,7 @@ class FunctionRunner:
                 facts.update(answer["facts"], libraries=sorted(libraries))
                 self._outcome.startup.setdefault("import_files", answer["import_seconds"])
         self.has_begun = False
-        self._outcome.log(", ".join(self._ran) or "start-up", session.finish())
+        self._outcome.log(", ".join(self._ran) or "start-up", *session.finish())
 
     def finish(self, cpus: Sequence[int]) -> None:
         self.close()

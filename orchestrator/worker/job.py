@@ -6,15 +6,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from . import overrides
-from .mirror import layout
+from . import overrides, variables
+from .guard.choosing import Guard
 
 
-def read_job(path: Path) -> dict[str, Any]:
-    job = json.loads(path.read_text())
-    files = path.parent.resolve() / "files"
-    (files / job["folder"]).mkdir(parents=True, exist_ok=True)
-    modules = overrides.expected_modules(job["packages"])
-    mirror = layout.make(job, path.parent) if job["whole"] else None
-    own = {"root": str(path.parent), "files": str(files), "modules": modules, "mirror": mirror}
-    return {**job, **own}
+def open_job(path: Path) -> tuple[dict[str, Any], Guard]:
+    job, root = json.loads(path.read_text()), path.parent.resolve()
+    guard = Guard(job, root, variables.of_cell(job))
+    own = {"root": str(root), "files": str(guard.files), "shared": str(guard.policy.shared)}
+    return {**job, **own, "modules": overrides.expected_modules(job["packages"])}, guard

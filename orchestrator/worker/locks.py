@@ -32,7 +32,7 @@ def _open(path: Path) -> int:
 
 
 @contextlib.contextmanager
-def _held(path: Path, mode: int) -> Iterator[None]:
+def held(path: Path, mode: int) -> Iterator[None]:
     descriptor = _open(path)
     try:
         fcntl.flock(descriptor, mode)
@@ -46,15 +46,15 @@ def _turn(folder: Path, ours: str, theirs: str, devices: Sequence[str]) -> Itera
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(PermissionError):
         folder.chmod(0o1777)
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as stack:
         notice = threading.Timer(_SECONDS_TO_A_NOTICE, announce, ["waiting"])
         notice.start()
-        held.callback(notice.cancel)
+        stack.callback(notice.cancel)
         for device in sorted(devices):
-            held.enter_context(_held(folder / f"device-{device}", fcntl.LOCK_EX))
+            stack.enter_context(held(folder / f"device-{device}", fcntl.LOCK_EX))
         # The turnstile keeps newcomers out while we wait for the other side to drain.
-        with _held(folder / "turnstile", fcntl.LOCK_EX), _held(folder / theirs, fcntl.LOCK_EX):
-            held.enter_context(_held(folder / ours, fcntl.LOCK_SH))
+        with held(folder / "turnstile", fcntl.LOCK_EX), held(folder / theirs, fcntl.LOCK_EX):
+            stack.enter_context(held(folder / ours, fcntl.LOCK_SH))
         notice.cancel()
         yield
 

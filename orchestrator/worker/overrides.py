@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, Iterable, Iterator, Mapping
 
 from . import machine
+from .inspecting.stack import is_the_users
 
 _SEARCH_PATHS = ("PATH", "LD_PRELOAD")  # ends of names. Programs add to these as they start
 # Wheels share these top-level names with each other, or ship them by mistake.
@@ -54,12 +55,13 @@ def _other_copies(seen: Mapping[str, Any], job: Mapping[str, Any]) -> Iterator[s
         folders = (PurePosixPath(path).parent for path in (expected, os.path.realpath(expected)))
         if PurePosixPath(file).parent in folders:
             continue
-        if (own := os.path.relpath(file, job["files"])).startswith(".."):
+        if not is_the_users(file, job["files"]):
             yield (
                 f"it imported {module} from {file}, and not the copy that {axis} installed. Start "
                 "it with plain `python`, and take that folder off PYTHONPATH and sys.path"
             )
         else:
+            own = os.path.relpath(file, job["files"])
             yield (
                 f"it imported {module} from your own {own}, which hides the copy that {axis} "
                 "installed. Leave it out of `files`"

@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from .children import Child, describe_exit
+from .guard.choosing import Guard
+from .guard.enclosure import Writes
 
 
 class Session:
     def __init__(
-        self, job_path: Path, variables: Mapping[str, str], folder: Path, cpus: Sequence[int]
+        self, job_path: Path, variables: Mapping[str, str], guard: Guard, cpus: Sequence[int]
     ) -> None:
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._child = Child(
                 [sys.executable, str(Path(__file__).parent), "timed", str(job_path)],
                 {**variables, "MATRIX_CHANNEL": str(theirs.fileno()), "PYTHONFAULTHANDLER": "1"},
-                folder,
+                guard,
                 cpus,
                 pass_fds=[theirs.fileno()],
             )
@@ -59,7 +61,7 @@ class Session:
         answer: dict[str, Any] = json.loads(received)
         return answer
 
-    def finish(self) -> str:
+    def finish(self) -> tuple[str, Writes]:
         """Killed, not asked: Python's own shutdown would hold the device for a second."""
         self._channel.close()
-        return self._child.finish()
+        return self._child.finish(has_ended_well=self.alive), self._child.writes

@@ -10,18 +10,18 @@ import contextlib
 import json
 import os
 import queue
-import shutil
 import threading
 from pathlib import Path
 from typing import Any, Mapping, Protocol, Sequence
 
-from . import children, cores, fingerprint, headroom, locks, machine, variables
+from . import children, cores, fingerprint, headroom, locks, machine, stalls, variables
 from .family import Freezer
 from .function_runner import FunctionRunner
+from .guard.choosing import Guard, NoGuard
+from .guard.paths import remove_tree
 from .inspecting.opened import OpenedFiles
 from .inspecting.packages import survey
-from .job import read_job
-from .mirror import layout
+from .job import open_job
 from .nvml import Gpu
 from .outcome import Outcome
 from .script.running import ScriptRunner
@@ -56,11 +56,11 @@ class Runner(Protocol):
 class Supervisor:
     """A request names one of its public methods."""
 
-    def __init__(self, job_path: Path, job: dict[str, Any]) -> None:
+    def __init__(self, job_path: Path, job: dict[str, Any], guard: Guard) -> None:
         self._root, self._job = job_path.parent, job
         job_path.write_text(json.dumps(job))  # for the timed process
         self._tasks = {task["name"]: task for task in job["tasks"]}
-        self._variables = variables.for_benchmarks(job, self._root)
+        self._variables = variables.for_benchmarks(job)
         facts = machine.facts(job["compiled"])
         facts["variables"] = fingerprint.speed_variables(variables.of_cell(job))
         self._order = cores.timing_order(os.sched_getaffinity(0))
@@ -72,9 +72,10 @@ class Supervisor:
             with contextlib.suppress(OSError):
                 self._gpus.append(Gpu(uuid))
                 facts.update(self._gpus[0].identity())
-        hidden = {f"SECRET_{number}": value for number, value in enumerate(job["secrets"])}
-        self._outcome = Outcome(facts, {**self._variables, **hidden})
-        shared = job, self._variables, self._root / "files" / job["folder"], self._outcome
+        self._outcome = Outcome(facts, job["secrets"])
+        self._outcome.hide({n: v for n, v in os.environ.items() if n not in job["axes"]["env"]})
+        self._outcome.hide(variables.in_dotenv_files(guard.policy.given / job["folder"]))
+        shared = job, self._variables, guard, self._outcome
         self._functions = FunctionRunner(*shared, self._cpus(job["width"]))
         self._runners: dict[str, Runner] = dict.fromkeys(FUNCTION_KINDS, self._functions)
         self._runners.update(
@@ -82,7 +83,10 @@ class Supervisor:
         )
         self._runner: Runner = self._functions
         self._held = contextlib.ExitStack()
-        self._opened = OpenedFiles(self._root / "files") if job["profile"] else None
+        self._stalls = stalls.StallWatch()
+        self._opened = OpenedFiles(guard.policy.given) if job["profile"] else None
+        if self._opened:
+            guard.on_enclosing = self._opened.watch
 
     def _cpus(self, count: int | None) -> list[int]:
         if not count:
@@ -131,20 +135,29 @@ class Supervisor:
         """Go on to where the task's first step would begin, beside others that do the same."""
         self._runner.set_up(self._turn_to(name))
 
-    def begin(self, name: str, in_turns: bool, cycle: int) -> dict[str, Any]:
+    def _unless_stalled(self, reply: dict[str, Any]) -> dict[str, Any]:
+        is_stalled = self._stalls.has_struck and reply["status"] == "failed"
+        return {**reply, "reason": stalls.REASON} if is_stalled else reply
+
+    def begin(
+        self, name: str, in_turns: bool, cycle: int, patience: float | None = None
+    ) -> dict[str, Any]:
         """Run the task up to its first turn, or to its end if it takes none.
 
         `cycle` is how many steps apart earlier processes saw a script's long steps, or 0.
+        With `patience`, it fails once it has been idle for so many seconds.
         """
         task, before = {**self._turn_to(name), "cycle": cycle}, self._free_memory()
-        reply = self._runner.begin(task, self._order, in_turns)
+        with self._stalls.patient_for(patience):
+            reply = self._unless_stalled(self._runner.begin(task, self._order, in_turns))
         if reply["status"] == "waiting":
             reply.update(headroom.since(before, self._free_memory()))
         return reply
 
-    def go_on(self, more: bool, left_out: int = 0) -> dict[str, Any]:
+    def go_on(self, more: bool, left_out: int = 0, patience: float | None = None) -> dict[str, Any]:
         """Take a turn, or else end the task, with its first turns `left_out` as warm-up."""
-        reply = self._runner.go_on(more, left_out)
+        with self._stalls.patient_for(patience):
+            reply = self._unless_stalled(self._runner.go_on(more, left_out))
         return reply if more else {**reply, "free": self._free_memory()}
 
     def vacate(self, wholly: bool) -> dict[str, Any]:
@@ -180,20 +193,25 @@ class Supervisor:
             reply = getattr(self, request)(*arguments)
 
 
-def _follow_input(requests: queue.Queue[bytes], root: Path) -> None:
+def _follow_input(requests: queue.Queue[bytes], root: Path, guard: Guard) -> None:
     # Not sys.stdin: a daemon thread that holds its lock would abort Python's shutdown.
     with os.fdopen(os.dup(0), "rb") as stream:
         for line in stream:
             requests.put(line)
     children.end_all()
-    if layout.unshield(root):
-        shutil.rmtree(root, ignore_errors=True)  # nobody is left to collect it
+    guard.close()
+    remove_tree(root)  # nobody is left to collect it
     os._exit(1)
 
 
 def main(job_path: Path) -> None:
     children.adopt_orphans()
-    job = read_job(job_path)  # before there is another thread
+    try:
+        job, guard = open_job(job_path)
+    except NoGuard as error:
+        announce(f"refusal {error}")
+        return
     requests: queue.Queue[bytes] = queue.Queue()
-    threading.Thread(target=_follow_input, args=(requests, job_path.parent), daemon=True).start()
-    Supervisor(job_path, job).serve(requests)
+    following = (requests, job_path.parent, guard)
+    threading.Thread(target=_follow_input, args=following, daemon=True).start()
+    Supervisor(job_path, job, guard).serve(requests)

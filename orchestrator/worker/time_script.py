@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from . import children
+from .guard.choosing import Guard
 from .outcome import Outcome
 from .script.launching import python_shims
 from .script.running import ScriptRunner
@@ -21,7 +22,13 @@ def main(path: Path) -> None:
     with tempfile.TemporaryDirectory() as root:
         job = {
             "root": root,
+            "shared": root,
             "files": str(Path.cwd()),
+            "project": str(Path.cwd()),
+            "writable": ["/", str(Path.cwd())],  # the folder is a copy already
+            **dict.fromkeys(("is_whole", "is_a_commit", "is_container", "byte_code", "downloads")),
+            "absent": [],
+            "tasks": [],
             "folder": ".",
             "device": asked["device"],
             "gpus": [],
@@ -32,8 +39,10 @@ def main(path: Path) -> None:
             "compares_environments": False,
         }
         variables = {**os.environ, "PATH": f"{python_shims(Path(root))}:{os.environ['PATH']}"}
-        outcome = Outcome({}, variables)
-        ScriptRunner(job, variables, Path.cwd(), outcome).begin(task, None, in_turns=False)
+        outcome = Outcome({}, ())
+        ScriptRunner(job, variables, Guard(job, Path(root), variables), outcome).begin(
+            task, None, in_turns=False
+        )
     result = outcome.results[asked["benchmark"]]
     if result["status"] != "ok":
         sys.exit(f"{outcome.printed}\n{result['reason']}")

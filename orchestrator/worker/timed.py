@@ -13,7 +13,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from . import cores, failures, fingerprint, profilers, rewrites, settings
+from . import cores, failures, fingerprint, profilers, rewrites, settings, trackers
 from .functions import Bench
 
 
@@ -66,6 +66,7 @@ class _Server:
 
     def load(self, _: None) -> dict[str, Any]:
         rewrites.hold_a_variable()
+        trackers.hold_off()
         given = dict(os.environ)
         self._torch = _import_torch()
         self._bench = Bench(self._torch, self.job, given, self._channel.wait_for_a_turn)

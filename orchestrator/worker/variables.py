@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import sys
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
+from . import trackers
 from .machine import read_text
-from .mirror.layout import NO_TRACKING
 from .script.launching import python_shims
+from .secrets import in_dotenv
 
 _OF_THE_DRIVER = re.compile(r"/\.singularity\.d/libs|/usr/local/(nvidia/lib|cuda/compat)")
 _CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
@@ -57,30 +59,52 @@ def _keep_the_drivers_folders(variables: dict[str, str]) -> None:
         variables["LD_LIBRARY_PATH"] = ":".join([*own, *lost])
 
 
-def _with_defaults(
-    variables: Mapping[str, str], job: Mapping[str, Any], defaults: Mapping[str, str]
+def _overridden(
+    variables: Mapping[str, str], job: Mapping[str, Any], ours: Mapping[str, str | None]
 ) -> dict[str, str]:
-    """But for those that an axis unsets."""
-    return {**{n: v for n, v in defaults.items() if n not in job["axes"]["env"]}, **variables}
+    """But for those that are axes."""
+    merged = {**variables, **{n: v for n, v in ours.items() if n not in job["axes"]["env"]}}
+    return {name: value for name, value in merged.items() if value is not None}
 
 
-def for_benchmarks(job: Mapping[str, Any], root: Path) -> dict[str, str]:
-    variables = of_cell(job)
+def _lacks_byte_code() -> bool:
+    """As uv installs packages, and as an editable one may be."""
+    folders = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
+    sources = (file for folder in folders for file in folder.glob("*/__init__.py"))
+    has_editable = any(any(folder.glob("__editable__*")) for folder in folders)
+    return has_editable or not all(os.path.exists(cache_from_source(str(f))) for f in sources)
+
+
+def _for_byte_code(job: Mapping[str, Any]) -> dict[str, str | None]:
+    """It can't be kept in the user's folders, and to compile it in every process takes seconds."""
+    if job["is_container"]:
+        return {}
+    if job["byte_code"] and (sys.pycache_prefix or _lacks_byte_code()):
+        return {"PYTHONPYCACHEPREFIX": job["byte_code"], "PYTHONDONTWRITEBYTECODE": None}
+    return {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def in_dotenv_files(folder: Path) -> dict[str, str]:
+    """A script may read those, and print them."""
+    return in_dotenv("\n".join(read_text(file) for file in sorted(folder.glob(".env*"))))
+
+
+def for_benchmarks(job: Mapping[str, Any]) -> dict[str, str]:
+    variables, root = of_cell(job), Path(job["root"])
     _keep_the_drivers_folders(variables)
     _load_swapped_libraries_first(variables)
     _prepend(variables, "PATH", [python_shims(root), Path(sys.executable).parent])
-    _prepend(variables, "PYTHONPATH", (root / "files" / path for path in job["import_paths"]))
-    if job["mirror"]:
-        variables.update({n: v for n, v in NO_TRACKING.items() if n not in job["axes"]["env"]})
+    _prepend(variables, "PYTHONPATH", (Path(job["files"], path) for path in job["import_paths"]))
+    variables = _overridden(variables, job, {**trackers.VARIABLES, **_for_byte_code(job)})
     variables["MATRIX_DATA"] = str(root / "data")
-    return _with_defaults(variables, job, {"PYTHONHASHSEED": "0"})
+    return _overridden(variables, job, {"PYTHONHASHSEED": variables.get("PYTHONHASHSEED", "0")})
 
 
 def with_empty_caches(
     variables: Mapping[str, str], job: Mapping[str, Any], folder: Path
 ) -> dict[str, str]:
     """Kernels that an earlier process compiled would hide the cost of the first call."""
-    return _with_defaults(variables, job, {name: str(folder / name) for name in _CACHES})
+    return _overridden(variables, job, {name: str(folder / name) for name in _CACHES})
 
 
 def changed(now: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:

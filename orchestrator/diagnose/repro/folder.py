@@ -1,10 +1,10 @@
 """`repro`: from a stored finding to a folder that shows it without us."""
 
 import json
+import os
 import re
 import shlex
 import shutil
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -26,14 +26,19 @@ from ...model.findings import Finding
 from ...model.fingerprint import ranked
 from ...model.metrics import METRICS
 from ...model.progress import Progress
+from ...model.question import WhyQuestion
+from ...model.secrets import secrets_in
 from ...model.text import digest, listed, redact
+from ...plan.inputs import read_input
 from ...plan.planning import Plan, Selection, make_plan
 from ...plan.project_files import files_at
+from ...plan.whole_folder import CODE
 from ...report.wording import cost_text
 from ...runtimes import host
 from ...spec.expand import cell_for
 from ...spec.points import exact_values, typed_of
 from ...store.files import link_or_copy
+from ...worker.secrets import OPAQUE, hidden_values, in_dotenv, scrubbed
 from ..calls.programs import MINIMAL_METRIC
 from ..subject import Subject
 from .evidence import gather
@@ -43,7 +48,6 @@ from .sides import Launch, ReproSide, side_files, what_differs
 
 Files = dict[str, str | Path]  # by name: the text, or the file to copy
 
-_A_DATASET, _NO_DATA = 3, (".py", ".sh", ".yaml", ".yml", ".toml", ".so")
 _SCRIPT, _TIMER = "time_it.py", "script_timer"
 
 
@@ -52,14 +56,21 @@ class Repro:
     folder: Path
     minimal: Minimal | None
     users_files: list[str]  # that went into it
+    withheld: list[str]  # files of the user's that it would need
+    why_line: str | None  # where that stands in place of a script
 
     @property
     def warnings(self) -> list[str]:
-        warning = (
-            "Warning: the change could not be shrunk to one call, so the repro holds these files "
-            f"of yours. Read them before you share it: {listed(self.users_files, most=40)}."
+        if self.users_files:
+            return [
+                "Warning: the repro holds these files of yours, less any secrets that were "
+                f"recognised. Read them before you share it: {listed(self.users_files, most=40)}."
+            ]
+        instead = f" To see the slowdown again, run: {self.why_line}" if self.why_line else ""
+        left_out = (
+            f"The repro holds none of your files; --with-my-files adds {listed(self.withheld)}."
         )
-        return [warning] if self.users_files else []
+        return [left_out + instead] if self.withheld else []
 
 
 def _sides(
@@ -159,18 +170,34 @@ def _settings(task: Task, subject: Subject, finding: Finding, launch: Launch) ->
     }
 
 
-def _needed_files(files: Mapping[str, Path], opened: Sequence[str] | None) -> dict[str, Path]:
-    """Those that it opened. Where it opened several data files of a folder, it may open any."""
+def _without_secrets(file: Path) -> str | Path:
+    """Itself, or its text with any secrets taken out."""
+    try:
+        text = read_input(file, "a text").decode()
+    except (UnicodeDecodeError, UsageError):
+        return file
+    variables = in_dotenv(text) if file.name.startswith(".env") else {}
+    secrets = [*secrets_in(text), *hidden_values(variables).values()]
+    if file.suffix in (".py", ".sh"):  # where `token = parsed` is only code
+        secrets = [each for each in secrets if re.search(f"""['"/]{re.escape(each)}""", text)]
+    secrets += [value for value in hidden_values(os.environ).values() if OPAQUE.search(value)]
+    return clean if (clean := scrubbed(text, secrets)) != text else file
 
-    def kind(name: str) -> tuple[Path, str]:
-        return Path(name).parent, Path(name).suffix
 
-    counts = Counter(kind(name) for name in opened or () if not name.endswith(_NO_DATA))
-    return {
-        name: path
-        for name, path in files.items()
-        if opened is None or name in opened or counts[kind(name)] >= _A_DATASET
-    }
+def why_line(subject: Subject) -> str:
+    """The command that shows the slowdown again, in the user's own folder."""
+    asked, (good, bad) = subject.run.header.question, map(typed_of, subject.cells)
+    if isinstance(asked, WhyQuestion):
+        options = {name: getattr(asked, name) for name in ("symptom", "metric", "steps", "timeout")}
+        words = [word for name, value in options.items() if value for word in (f"--{name}", value)]
+        line = shlex.join(["matrix", "why", str(asked.good), str(asked.bad), *words])
+        return f"{line} -- {asked.command}" if asked.command else line
+    varying = [axis for axis, values in subject.run.header.axes.items() if len(values) > 1]
+    sides = [
+        cell.setup or ",".join(f"{axis}={own[axis]}" for axis in varying if axis in own)
+        for cell, own in zip(subject.cells, (good, bad), strict=True)
+    ]
+    return shlex.join(["matrix", "why", *sides, "--benchmark", subject.benchmark])
 
 
 def _whole_benchmark(
@@ -186,7 +213,7 @@ def _whole_benchmark(
     assert finding
     is_builtin = isinstance(task, BuiltinTask)
     folder = top if is_builtin else str(Path(top, benchmarks.folder))
-    files: Files = {f"{top}/{name}": path for name, path in own.items()}
+    files: Files = {f"{top}/{name}": _without_secrets(path) for name, path in own.items()}
     if isinstance(task, CommandTask):
         command, source = task.command, (task.command, "sh")
         files[f"{folder}/.keep"] = ""
@@ -196,7 +223,8 @@ def _whole_benchmark(
             command = f"python {timer} time_script {timer}/task.json"
     elif isinstance(task, FunctionTask) and finding.metric in metrics_shown(task):
         files[f"{folder}/{_SCRIPT}"] = script = redact(_script(task, subject, sides))
-        text = script if is_builtin else plan.project.path(task.file).read_text(errors="replace")
+        shown = script if is_builtin else _without_secrets(plan.project.path(task.file))
+        text = shown if isinstance(shown, str) else shown.read_text(errors="replace")
         command, source = shlex.join(["python", _SCRIPT]), (text, "python")
     else:
         raise UsageError(f"no repro can be written yet for the {finding.metric} of {task.name}")
@@ -237,6 +265,7 @@ def write_repro(
     selection: Selection,
     target: Path | None,
     progress: Progress,
+    with_my_files: bool,
     explanation: Explanation | None = None,
     since: tuple[str, BisectStep] | None = None,
 ) -> Repro:
@@ -256,6 +285,8 @@ def write_repro(
     task, on_gpu = _task(subject, plan), options.device != "cpu"
     evidence = gather(subject, selection, progress, explanation, since)
     sides, own = _sides(subject, evidence, plan, machine, task), set[str]()
+    private = {file.name for side in sides for file in side.attachments}
+    sides = [replace(side, may_attach=with_my_files) for side in sides]
     files: Files = {}
     launches, commits = [], [commit_of(side.cell) for side in sides]
     for side, commit in zip(sides, commits, strict=True):
@@ -266,12 +297,15 @@ def write_repro(
         every = {} if isinstance(task, BuiltinTask) else plan.benchmarks.files
         if every and commit != WORKING_TREE:
             every = files_at(commit, plan.benchmarks, machine.repositories())[0]
-        needed = _needed_files(every, evidence.explanation.opened)
+        opened = evidence.explanation.opened or [name for name in every if name.endswith(CODE)]
+        needed = {name: every[name] for name in opened if name in every}
         top = "benchmark" if commits[0] == commits[1] else f"benchmark/{side.name}"
         its_files, launch = _whole_benchmark(task, subject, sides, plan, needed, top)
         files, own = files | its_files, own | needed.keys()
         launches.append(launch)
-    launch = launches[0]
+    launch, line = launches[0], None
+    if own and not with_my_files:
+        launch = Launch(".", line := why_line(subject), (line, "sh"), is_in_the_folder=False)
     expected = what_differs(sides, on_gpu)
     ids = sides[0].cell.id, sides[1].cell.id
     moved = ranked(Observed(subject.run).moved_with(ids, {}, subject.benchmark), on_gpu)
@@ -283,5 +317,10 @@ def write_repro(
         "repro.json": json.dumps(settings, indent=1) + "\n",
         ".dockerignore": "*/env\n",
     }
+    if line:
+        kept = ("ISSUE.md", "good/requirements.txt", "bad/requirements.txt")
+        files = {name: files[name] for name in kept}
     _write(files, launch.data, target)
-    return Repro(target, evidence.minimal, sorted(own))
+    theirs = sorted(own | private)
+    held, withheld = (theirs, []) if with_my_files else ([], theirs)
+    return Repro(target, evidence.minimal, held, withheld, line)

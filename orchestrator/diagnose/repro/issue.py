@@ -160,6 +160,7 @@ def issue(
     on_gpu: bool,
 ) -> str:
     data = f" It reads {', '.join(f'data/{n}' for n in launch.data)}, which is not included."
+    runs_it = "In the attached folder, `python3 run.py` sets up both sides and prints their ratio."
     parts = [
         *(
             _about_the_minimal(evidence.minimal, finding, sides)
@@ -168,7 +169,7 @@ def issue(
         ),
         _since(*evidence.first_bad) if evidence.first_bad else "",
         "Each side ran several times, by turns and in fresh processes. A range is a 95% interval. "
-        "In the attached folder, `python3 run.py` sets up both sides and prints their ratio."
+        + (runs_it if launch.is_in_the_folder else "The workload's own files are not included.")
         + (data if launch.data else ""),
         *_work(evidence, on_gpu),
         *_versions(sides, differences, evidence, on_gpu),

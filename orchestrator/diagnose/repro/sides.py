@@ -37,6 +37,7 @@ class ReproSide:
     own_conditions: Mapping[str, str] = field(default_factory=dict)  # that the other side lacks
     needed: Collection[str] | None = None  # the packages, where that is not all of them
     unpublished: Collection[str] = ()
+    may_attach: bool = True  # the user's own wheels and libraries
 
     def needs(self, name: str) -> bool:
         return self.needed is None or canonicalize_name(name) in self.needed
@@ -52,6 +53,10 @@ class ReproSide:
 
     @property
     def attachments(self) -> list[Attachment]:
+        return self.own_files if self.may_attach else []
+
+    @property
+    def own_files(self) -> list[Attachment]:
         files = (file for step in self.recipe.steps.values() for file in step.attachments)
         return [f for f in files if not f.name.endswith(".whl") or self.needs(_name_in(f.name))]
 
@@ -87,6 +92,7 @@ class Launch:
     source: tuple[str, str]  # its text, and its language
     import_paths: Sequence[str] = ()
     data: Mapping[str, str] = field(default_factory=dict)
+    is_in_the_folder: bool = True  # or else it needs the user's own
 
 
 def _name_in(text: str) -> str:
@@ -108,8 +114,9 @@ def _whole_list(side: ReproSide) -> Iterator[str]:
     compiled = (wheel.steps["compile"].inputs["name"] for wheel in side.compiled)
     left_out = set(map(_name_in, [*by_url, *compiled]))
     attached = {_name_in(file.name) for file in side.attachments}
+    private = {*side.unpublished, *(_name_in(file.name) for file in side.own_files)}
     for name, version in side.packages.items():
-        if name in side.unpublished and name not in attached | left_out:
+        if name in private and name not in attached | left_out:
             # An index might have another project of that name.
             yield f"# {name}=={version} came from a file or a folder. Name its wheel here."
         elif name not in left_out:

@@ -1,5 +1,6 @@
 """The matrix that `why` writes: for the two sides as they are, and then for their differences."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import yaml
 
 from ...hosts.machine import Machine
 from ...model.axes import kind_of
+from ...model.benchmark import as_list
 from ...model.metrics import FAILURE
 from ...model.question import WhyQuestion
 from ...model.text import redact
@@ -16,16 +18,15 @@ from ...plan.planning import read_matrix
 from ...plan.requirements import usual_file
 from ...spec.document import read_document
 from ...spec.parse import parse_matrix
-from ...spec.secrets import masked_command
-from ...worker.secrets import is_secret, may_be_secret
+from ...spec.secrets import masked_command, masked_side
+from ...worker.secrets import hidden_values, is_secret, is_shown
 from .records import Seen
-from .sides import read_sides
+from .sides import Side, read_sides
 
 MATRIX = "matrix.yaml"
 
 _HEADING = "# Worked out by `matrix why`. Any other command takes it with -f.\n"
 _OF_THE_CELLS = ("axes", "setups", "exclude", "include")
-_SHORTEST_KEY = 8
 _WHOLE = "none"  # as --steps
 
 
@@ -36,22 +37,25 @@ class Draft:
         texts, blank = [str(question.good), str(question.bad)], parse_matrix(b"axes: {}", MATRIX)
         sides = read_sides(texts, matrix, blank, Machine())
         self._masks = {value: mask for mask, value in (matrix.secrets if matrix else {}).items()}
+        self._of_the_matrix = dict(self._masks)
         self.sides = [
-            replace(side, axes={axis: self._masked(axis, v) for axis, v in side.axes.items()})
+            replace(side, axes={a: self._masked(a, v, side) for a, v in side.axes.items()})
             for side in sides
         ]
-        good, bad, command = (
-            text and masked_command(text, self._masks) for text in (*texts, question.command)
-        )
+        good, bad = (masked_side(text, self._masks) for text in texts)
+        hidden = [*hidden_values(os.environ).values(), *(v for v in self._masks if len(v) > 7)]
+        command = question.command and masked_command(question.command, self._masks, hidden)
         self.question = replace(question, good=good, bad=bad, command=command)
         self._own: dict[str, Any] = read_document(file.read_bytes(), str(file))[0] if matrix else {}
         self._folder = file.resolve().parent / (matrix.folder if matrix else ".")
         self.symptom = question.symptom or (matrix.check[0] if matrix else "time")
 
-    def _masked(self, axis: str, value: str) -> str:
+    def _masked(self, axis: str, value: str, side: Side) -> str:
         name = axis.partition(".")[2]
-        is_suspect = may_be_secret(name) and len(value) >= _SHORTEST_KEY  # nobody chose to store it
-        is_hidden = is_secret(name, value) or is_suspect or redact(value) != value
+        if side.is_a_cell:  # and so the user wrote it
+            is_hidden = is_secret(name, value) or redact(value) != value
+        else:
+            is_hidden = not is_shown(name, value)
         if kind_of(axis).named == "variable" and is_hidden:
             return self._masks.setdefault(value, f"***{len(self._masks) + 1}")
         return value
@@ -79,6 +83,8 @@ class Draft:
         if any(have_their_own) and not all(side.is_a_cell for side in self.sides):
             keys = {k: v for k, v in keys.items() if k not in ("requirements", "runtime")}
         keys["folder"] = str(self._folder)
+        if self.question.writable:
+            keys["writable"] = [*as_list(keys.get("writable")), *self.question.writable]
         if self.question.command:
             keys.pop("files", None)
             keys |= {"whole_folder": True, "benchmarks": [self._entry(by_steps)]}
@@ -87,6 +93,16 @@ class Draft:
         if lenders := [lender for side in self.sides if (lender := Seen(side.axes).lender)]:
             keys["borrow_from"] = list(dict.fromkeys(lenders))
         return keys
+
+    def _without_secrets(self, part: Any) -> Any:
+        """Of the user's own matrix."""
+        if isinstance(part, dict):
+            return {key: self._without_secrets(each) for key, each in part.items()}
+        if isinstance(part, list):
+            return list(map(self._without_secrets, part))
+        for value, mask in self._of_the_matrix.items() if isinstance(part, str) else ():
+            part = part.replace(value, mask)
+        return part
 
     def text(self, ends: Sequence[Mapping[str, str]], symptom: str, by_steps: bool) -> str:
         good, bad = ends
@@ -97,7 +113,6 @@ class Draft:
         }
         document = {"setups": setups, "axes": fixed, **self._shared_keys(by_steps)}
         document |= {} if symptom == FAILURE else {"check": [symptom]}
-        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)
-        for value, mask in self._masks.items():  # those in the commands of the user's matrix
-            text = text.replace(value, mask)
-        return _HEADING + text
+        if "benchmarks" in document and not self.question.command:
+            document["benchmarks"] = self._without_secrets(document["benchmarks"])
+        return _HEADING + yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)

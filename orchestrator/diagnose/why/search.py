@@ -10,7 +10,7 @@ from ...analysis.observed import Observed
 from ...model.answer import Account, Answer, BisectStep, Explanation, Gap, Why
 from ...model.errors import MatrixError
 from ...model.metrics import WITHOUT_A_SIZE
-from ...model.question import ExplainQuestion, IsolateQuestion
+from ...model.question import ExplainQuestion, IsolateQuestion, WhyQuestion
 from ...plan.planning import Selection
 from ...report import why as wording
 from ...report.wording import sentence
@@ -151,10 +151,18 @@ class Search:
     def _write_repro(self, subject: Subject, since: Since) -> None:
         """That of an earlier try stays until the new one is whole."""
         folder: Path = self._selection.file.parent / REPRO
+        asked = self._session.run.header.question
+        assert isinstance(asked, WhyQuestion)
         shutil.rmtree(fresh := folder.with_suffix(".new"), ignore_errors=True)
         try:
             made = write_repro(
-                subject, self._selection, fresh, self._session.progress, self._explanation, since
+                subject,
+                self._selection,
+                fresh,
+                self._session.progress,
+                asked.with_my_files,
+                self._explanation,
+                since,
             )
         except MatrixError as error:
             self._notes.append(f"No repro was written: {error}.")

@@ -17,9 +17,15 @@ _STANDARD = sysconfig.get_path("stdlib")
 _PACKAGES = "-packages/"  # site-packages, or Debian's dist-packages
 
 
+def is_the_users(path: str, files: str) -> bool:
+    """Their project may hold an environment, whose files are not theirs."""
+    is_installed = _PACKAGES in path or path.startswith(f"{_STANDARD}/")
+    return path.startswith(f"{files}/") and not is_installed
+
+
 class Places:
     def __init__(self, files: str, folder: str) -> None:
-        """`files` holds the copy of the user's, and their paths are told from `folder`."""
+        """`files` holds the user's, and their paths are told from `folder`."""
         self._files, self._folder = files, folder
         self.of_file = lru_cache(maxsize=None)(self._of_file)
 
@@ -30,13 +36,13 @@ class Places:
             return USER, f"builtin:{Path(path).name}"
         if path.startswith(_WORKER):
             return OURS, ""
-        if path.startswith(self._files):
-            return USER, os.path.relpath(path, self._folder)
         torch = getattr(sys.modules.get("torch"), "__path__", [None])[0]
         if torch and path.startswith(f"{torch}/"):
             return TORCH, f"torch{path[len(torch) :]}"
         if _PACKAGES in path:
             return LIBRARY, path.rpartition(_PACKAGES)[2]
+        if is_the_users(path, self._files):
+            return USER, os.path.relpath(path, self._folder)
         if path == "<string>":
             return USER, path
         return (PYTHON, "") if path.startswith(("<", _STANDARD)) else (LIBRARY, path)

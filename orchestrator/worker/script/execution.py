@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from ..children import Child
+from ..guard.choosing import Guard
 from ..variables import changed
 from .baton import Baton
 from .judging import Execution
@@ -31,11 +32,11 @@ class Running:
         task: Mapping[str, Any],
         job: Mapping[str, Any],
         variables: Mapping[str, str],
-        folder: Path,
+        guard: Guard,
         gated: bool = False,
         in_turns: bool = False,
     ) -> None:
-        self._task, self._reports = task, Path(tempfile.mkdtemp(dir=job["root"]))
+        self._task, self._reports = task, Path(tempfile.mkdtemp(dir=job["shared"]))
         self._baton = Baton(self._reports)
         self._hooked = hooked_variables(
             variables,
@@ -51,7 +52,7 @@ class Running:
         self._may_wait = gated
         self._waited, self._waits_since, self._waits = 0.0, 0.0, 0
         self.tell(in_turns, task.get("cycle", 0))
-        self._child = Child(shell_command(task["command"]), self._hooked, folder, task["cpus"])
+        self._child = Child(shell_command(task["command"]), self._hooked, guard, task["cpus"])
 
     def tell(self, in_turns: bool, cycle: int) -> None:
         """What is known only when its steps begin, which may be long after its start."""
@@ -104,7 +105,8 @@ class Running:
             in_time = True
         else:
             in_time = child.wait(self._task["timeout"] - self._seconds(), is_done)
-        seconds, printed = self._seconds(), child.finish()
+        seconds = self._seconds()
+        printed = child.finish(has_ended_well=self._has_enough() or child.process.returncode == 0)
         found = [json.loads(path.read_text()) for path in sorted(reports.glob("*.json"))]
         execution = Execution(
             code=child.process.returncode,
@@ -113,9 +115,10 @@ class Running:
             seconds=seconds,
             host_memory=child.peak_memory,
             printed=printed,
-            reports=[{**r, "variables": changed(r["variables"], self._hooked)} for r in found],
+            reports=[{**r, "variables": changed(r["variables"], child.variables)} for r in found],
             hooked={int(file.stem) for file in reports.glob("*.started")},
             unhooked=_unhooked(reports),
+            writes=child.writes,
             has_waited=bool(self._waits),
         )
         self.abandon()

@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..inspecting.stack import is_the_users
 from .baton import wait_for_a_turn
 
 _PREPARES = re.compile(r"(os\.environ|sys\.path|warnings\.\w+)\b")  # for the imports after it
@@ -34,7 +35,7 @@ def leading_imports(source: str) -> int:
 
 class Gate:
     def __init__(self, folder: Path, files: str) -> None:
-        self._folder, self._files, self._pid = folder, Path(files), os.getpid()
+        self._folder, self._files, self._pid = folder, files, os.getpid()
         self._left: int | None = None
         self._is_open = False
         self._original, builtins.__import__ = builtins.__import__, self._import
@@ -58,7 +59,7 @@ class Gate:
             if spec
             else []
         )
-        return any(self._files in Path(place).resolve().parents for place in places if place)
+        return any(is_the_users(os.path.realpath(place), self._files) for place in places if place)
 
     def _may_run_ahead(self, name: str, level: int) -> bool:
         with contextlib.suppress(AttributeError, OSError, SyntaxError, TypeError, ValueError):

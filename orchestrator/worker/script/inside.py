@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
+from .. import trackers
 from .imports import around_import
 from .torch_state import is_data_loader_worker
 
@@ -42,10 +43,7 @@ class _Observer:
     def install(self) -> None:
         (self._folder / f"{os.getpid()}.started").touch()
         around_import("torch", self._importing_torch)
-        if self._request["mirror"]:
-            from ..mirror.writes import Writes
-
-            Writes(self._request["mirror"]).watch()
+        trackers.hold_off()
         if self._request["watch_clocks"]:
             from .clocks import Clocks
 

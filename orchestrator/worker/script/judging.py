@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import signal
 import sys
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from .. import failures, fingerprint, overrides
 from ..children import describe_exit
+from ..guard.enclosure import Writes
 from ..secrets import scrubbed
 from . import printed
 from .timeline import FEWEST_STEPS, KINDS
@@ -36,6 +37,7 @@ class Execution(NamedTuple):
     reports: Sequence[Report]
     hooked: set[int]  # the processes that ran our hook
     unhooked: Sequence[str]  # the arguments of those that didn't
+    writes: Writes = Writes()
     has_waited: bool = False  # for other cells, between its steps
 
 
@@ -190,12 +192,13 @@ def results(
     task: Mapping[str, Any],
     job: Mapping[str, Any],
     execution: Execution,
-    variables: Mapping[str, str],
+    secrets: Iterable[str],
 ) -> dict[str, dict[str, Any]]:
-    timed, text = _timed_processes(execution.reports), scrubbed(execution.printed, variables)
+    timed, text = _timed_processes(execution.reports), scrubbed(execution.printed, secrets)
     problem = next((r["problem"] for r in execution.reports if "problem" in r), None)
     if crash := _crash(task, execution, text):
-        reason: str | None = failures.with_gpu_advice(crash, text, len(job["gpus"]))
+        crash = failures.with_gpu_advice(crash, text, len(job["gpus"]))
+        reason: str | None = failures.with_guard_advice(crash, text, execution.writes.denied)
     else:
         reason = _lost_hook(task, job, execution) or next(_wrong_labels(timed, job), None)
     if problem or reason:

@@ -62,7 +62,7 @@ def _base_of_overlay() -> _Interpreter | None:
     if not Path(sysconfig.get_path("purelib"), "_base.pth").exists():
         return None
     base = read_text(Path(sys.prefix, "base-python.txt")).strip()
-    printed = subprocess.check_output([base, "-E", "-c", _DESCRIBE], text=True)
+    printed = subprocess.check_output([base, "-B", "-E", "-c", _DESCRIBE], text=True)
     return _Interpreter(*printed.splitlines()[-3:])
 
 
@@ -107,7 +107,6 @@ def hooked_variables(
         "visible_gpus": variables.get("CUDA_VISIBLE_DEVICES"),
         "profile": job["profile"] and not job["survey"],
         "survey": job["profile"] and job["survey"],
-        "mirror": job.get("mirror"),
         "watches_idle": job["watches_idle"],
         "steps": None,
         "watch_clocks": False,

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
+from ..guard.choosing import Guard
 from ..nvml import Gpu
 from ..outcome import Outcome
 from ..variables import with_empty_caches
@@ -43,36 +44,22 @@ class ScriptRunner:
         self,
         job: Mapping[str, Any],
         variables: Mapping[str, str],
-        folder: Path,
+        guard: Guard,
         outcome: Outcome,
         gpus: Sequence[Gpu] = (),
     ) -> None:
-        self._job, self._given, self._folder = job, variables, folder
+        self._job, self._given, self._guard = job, variables, guard
         self._outcome, self._gpus = outcome, gpus
         self._task: Mapping[str, Any] = {}
         self._running: Running | None = None
-        self._before: set[Path] = set()
         self.has_begun = False
-
-    def _files(self) -> set[Path]:
-        return set(Path(self._job["files"]).rglob("*"))
-
-    def _remove_new_files(self) -> None:
-        """Or a second run might resume from the first one's checkpoint."""
-        for path in sorted(self._files() - self._before, reverse=True):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            elif not (path.is_symlink() and self._job.get("mirror")):  # which may be the user's
-                path.unlink()
 
     def _start(self, task: Mapping[str, Any], **how: bool) -> Running:
         self.close()
-        if self._task.get("name") == task["name"]:
-            self._remove_new_files()
-        self._task, self._before = task, self._files()
-        self._caches = Path(tempfile.mkdtemp(dir=self._job["root"]))
+        self._task = task
+        self._caches = Path(tempfile.mkdtemp(dir=self._job["shared"]))
         self._variables = with_empty_caches(self._given, self._job, self._caches)
-        self._running = Running(task, self._job, self._variables, self._folder, **how)
+        self._running = Running(task, self._job, self._variables, self._guard, **how)
         return self._running
 
     def _is_loaded(self, task: Mapping[str, Any]) -> bool:
@@ -104,29 +91,32 @@ class ScriptRunner:
         if (report := self._running.go_on(more, left_out)) is not None:
             return {"status": "waiting", **report}
         execution, self._running = self._running.finish(), None
-        results, printed = self._results(execution)
+        results, execution = self._results(execution)
         self.close()
         loaded: dict[str, Any] = next(
             (r["loaded"] for r in results.values() if r.get("loaded")), {}
         )
         self._outcome.facts.update({**loaded, **self._outcome.facts})
-        self._outcome.log(self._task["name"], printed)
+        self._outcome.log(self._task["name"], execution.printed, execution.writes)
         return self._outcome.add(results)
 
-    def _results(self, execution: Execution) -> tuple[dict[str, dict[str, Any]], str]:
+    def _results(self, execution: Execution) -> tuple[dict[str, dict[str, Any]], Execution]:
         task, job, variables = self._task, self._job, self._variables
-        results = judging.results(task, job, execution, variables)
+        for report in execution.reports:
+            self._outcome.hide(report["variables"])
+        results = judging.results(task, job, execution, self._outcome.secrets)
         if _includes_compiling(task, execution, self._caches) and not job["profile"]:
-            self._remove_new_files()
-            execution = Running(task, job, variables, self._folder).finish()
+            execution = Running(task, job, variables, self._guard).finish()
             results = {
                 name: judging.after_a_cold_run(warm, results[name])
-                for name, warm in judging.results(task, job, execution, variables).items()
+                for name, warm in judging.results(
+                    task, job, execution, self._outcome.secrets
+                ).items()
             }
         for result in results.values():
             if (window := result.pop("window", None)) and self._gpus:
                 result["gpu_idle"] = idle_share(self._gpus[0], *window)
-        return results, execution.printed
+        return results, execution
 
     def close(self) -> None:
         if self._running:
