@@ -19,7 +19,7 @@ from ..store.runs import Results, RunFolder
 
 _BUILD_PRODUCTS = (
     *(("wheel", "wheels/*"), ("mirror", "git/*"), ("ccache", "ccache")),
-    *(("build tree", "trees/*"), ("checkout", "work/*"), ("byte code", "byte-code")),
+    *(("build tree", "trees/*"), ("checkout", "work/*"), ("byte code", "byte-code/*")),
 )
 
 

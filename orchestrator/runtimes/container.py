@@ -61,7 +61,7 @@ def rooted(archive: bytes) -> bytes:
 
 
 class ContainerSandbox:
-    locks = "/run/matrix-locks"
+    locks, has_the_worker = "/run/matrix-locks", False
 
     def __init__(
         self,

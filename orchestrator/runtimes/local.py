@@ -22,6 +22,7 @@ class LocalSandbox:
     def __init__(self, root: Path, python: Sequence[str], variables: Mapping[str, str]) -> None:
         """`python` is the command that starts the environment's interpreter."""
         self.locks = str(host.lock_folder())
+        self.has_the_worker = (root / WORKER_PACKAGE).exists()
         self._root, self._python, self._variables = root, python, variables
         self._process: subprocess.Popen[bytes] | None = None
 

@@ -36,6 +36,7 @@ class Sandbox(Protocol):
     """A private folder in an environment, and one worker that runs there."""
 
     locks: str  # the machine's lock folder, as the worker sees it
+    has_the_worker: bool  # or else its code must be put there
 
     def put(self, archive: bytes) -> None:
         """Unpack a tar archive into the folder. Comes before `start`."""

@@ -24,6 +24,7 @@ from .commands import run_logged, run_on_terminal
 from .leftovers import temporary_folder
 from .local import LocalSandbox, link_data
 from .protocol import WORKER_PACKAGE, BuildJob, Mounts
+from .worker import installed_worker
 
 _FINISHED = "matrix-labels.json"  # written last, so a venv without it is half built
 # A build sees nothing else of the shell, so that its recipe tells the whole story.
@@ -182,6 +183,7 @@ class VenvRuntime:
 
     def open(self, environment: Environment, device: Device, mounts: Mounts) -> LocalSandbox:
         root = temporary_folder()
+        (root / WORKER_PACKAGE).symlink_to(installed_worker(self._cache, environment.python))
         link_data(mounts.data, root)
         return LocalSandbox(
             root, [environment.python, "-B"], _worker_variables(environment, device)

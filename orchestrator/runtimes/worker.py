@@ -1,8 +1,11 @@
 """Our end of one worker: put its files, start it, make requests, get its result."""
 
+import contextlib
 import io
 import json
+import os
 import re
+import subprocess
 import tarfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,11 +13,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from ..model.errors import MatrixError
 from ..model.faults import telling_lines
 from ..model.progress import Progress
 from ..model.secrets import scrubbed
-from ..model.text import redact
+from ..model.text import digest, redact
 from .host import WORKER_FOLDER
 from .protocol import WORKER_PACKAGE, Sandbox
 
@@ -95,6 +100,22 @@ def worker_archive(job: str) -> bytes:
     return pack({**_worker_files(), "job.json": job.encode()})
 
 
+@cache
+def installed_worker(cache_folder: Path, python: str) -> Path:
+    """A copy that every process of this machine can share, with byte code for that Python."""
+    version = digest({name: text.decode() for name, text in _worker_files().items()})
+    folder = cache_folder / "worker" / digest([version, os.path.realpath(python)])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "done").exists():
+            unpack(pack(_worker_files()), folder)
+            compiling = [python, "-I", "-S", "-B", "-m", "compileall", "-q", str(folder)]
+            with contextlib.suppress(OSError):  # starting the worker will tell of it
+                subprocess.run(compiling, stdin=subprocess.DEVNULL, capture_output=True)
+            (folder / "done").touch()
+    return folder / WORKER_PACKAGE
+
+
 def unpack(archive: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extraction_filter = lambda member, _: member  # we packed it ourselves
@@ -140,7 +161,9 @@ class Worker:
 
     def start(self, job: WorkerJob, files: bytes | None = None) -> None:
         """Returns when the worker is ready for requests. `files` is the user's, packed."""
-        self._sandbox.put(worker_archive(json.dumps({**asdict(job), "locks": self._sandbox.locks})))
+        text = json.dumps({**asdict(job), "locks": self._sandbox.locks})
+        alone = self._sandbox.has_the_worker
+        self._sandbox.put(pack({"job.json": text.encode()}) if alone else worker_archive(text))
         if files:
             self._sandbox.put(files)
         self._sandbox.start()

@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 from .script.imports import around_import
 
+LEFT_ON = "MATRIX_TRACKERS_ON"  # where an axis sets one of the variables, to time a tracker
 _MLRUNS = "file:matrix-mlruns"  # MLflow has no switch, and its default database is slow to make
 _TRACKIO = ("space_id", "server_url", "dataset_id", "bucket_id", "webhook_url")
 VARIABLES: dict[str, str | None] = {
@@ -109,5 +110,7 @@ def _patching(package: str, module: Any) -> Iterator[None]:
 
 def hold_off() -> None:
     """Covers what a script says in its own code, which VARIABLES can't."""
+    if os.environ.get(LEFT_ON):
+        return
     for package in {path.partition(".")[0] for path in (*_FORCED, *_REPLACED)}:
         around_import(package, functools.partial(_patching, package))

@@ -96,6 +96,8 @@ def for_benchmarks(job: Mapping[str, Any]) -> dict[str, str]:
     _prepend(variables, "PATH", [python_shims(root), Path(sys.executable).parent])
     _prepend(variables, "PYTHONPATH", (Path(job["files"], path) for path in job["import_paths"]))
     variables = _overridden(variables, job, {**trackers.VARIABLES, **_for_byte_code(job)})
+    if trackers.VARIABLES.keys() & job["axes"]["env"].keys():
+        variables[trackers.LEFT_ON] = "1"
     variables["MATRIX_DATA"] = str(root / "data")
     return _overridden(variables, job, {"PYTHONHASHSEED": variables.get("PYTHONHASHSEED", "0")})
 

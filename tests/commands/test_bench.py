@@ -256,14 +256,14 @@ def test_a_step_does_not_pay_for_a_young_heap(project):
 def test_with_no_spare_core_processes_start_between_timings(project, index, option, batch):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two cores")
-    note = f"open({str(project.folder / 'diary')!r}, 'a').write"
+    note = f"open({str(project.notes / 'diary')!r}, 'a').write"
     files = torch_files("2.7.0")
     files["torch/__init__.py"] += f"import os\nif 'MODE' in os.environ: {note}('i')"
     index.add("torch", "2.7.0", files)
     project.write("bench.py", f"def bench_work():\n    {note}('t')\n    return lambda: None")
     project.write("matrix.yaml", "axes: {torch: 2.7.0, env.MODE: [a, b]}\nbenchmarks: [bench.py]")
     project.run("run", "--rounds", 2, "--runtime", "venv", option)
-    assert (project.folder / "diary").read_text() == batch * 2
+    assert (project.notes / "diary").read_text() == batch * 2
 
 
 def test_output_is_utf_8_in_any_locale(project, monkeypatch):

@@ -54,7 +54,7 @@ def test_a_value_arrives_whole_and_secrets_stay_out(
 
     report = project.json("run", "--rounds", 3)
     assert report["findings"][0]["cause"] == {"env.A": VALUE}
-    project.run("repro")
+    project.run("repro", "--with-my-files")
     project.run("plan", "--write", "contexts")
     project.run("nightly", "--rounds", 1, "--junit", "junit.xml")
     printed = {

@@ -129,7 +129,8 @@ def test_the_repro_of_a_test_runs_it_with_its_fixtures(project, suite, monkeypat
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # the plugin would time nothing
     project.run("bench", "--benchmark", "sleep[[]1]", "--rounds", 3)
     assert (
-        "conftest.py, perf/test_speed.py and pytest.ini" in project.run("repro", "-o", "bug").stdout
+        "conftest.py, perf/test_speed.py and pytest.ini"
+        in project.run("repro", "-o", "bug", "--with-my-files").stdout
     )
     command = [sys.executable, "-I", "run.py"]
     printed = subprocess.check_output(command, cwd=project.folder / "bug", text=True)

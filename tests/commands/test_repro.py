@@ -41,7 +41,7 @@ def test_a_slow_python_function_is_named_and_only_the_files_in_use_go_in(project
     assert (call["name"], call["where"]) == ("tokenize", "myparser.py:4")
     assert call["share"] > 0.6
     latest = project.stored().header.id
-    printed = project.run("repro", "-o", "bug").stdout
+    printed = project.run("repro", "-o", "bug", "--with-my-files").stdout
     assert "Read them before you share it: bench.py and text.txt." in printed
     assert not list(project.folder.glob("bug/**/keys.txt"))
     assert "The Python function tokenize" in (project.folder / "bug/ISSUE.md").read_text()
@@ -61,7 +61,7 @@ def bundle_of(project, tmp_path):
         change(tmp_path / "new")
         project.matrix(rest=TORCH_COST, python="[../old/bin/python, ../new/bin/python]")
         project.run("bench", *QUICK)
-        project.run("repro", "-o", tmp_path / "bug")
+        project.run("repro", "-o", tmp_path / "bug", "--with-my-files")
         for name in ("old", "new"):
             shutil.rmtree(tmp_path / name)
         command = [sys.executable, "-I", "run.py"]
@@ -99,7 +99,7 @@ def test_the_report_names_the_first_bad_version(project, index):
         index.add_torch(version, cost=cost)
     project.write("matrix.yaml", f"axes: {{torch: [2.5.0, 2.8.0]}}\n{TORCH_COST}")
     project.run("bisect", "torch", *QUICK)
-    project.run("repro", "-o", "bug")
+    project.run("repro", "-o", "bug", "--with-my-files")
     issue = (project.folder / "bug/ISSUE.md").read_text()
     assert "The first bad version is torch 2.7.0, and the last good one is 2.6.0." in issue
     assert "It costs 10.0 ms on the good side, and 30.0 ms on the bad one." in issue

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -216,9 +215,9 @@ def test_a_slowdown_that_the_settled_allocator_hides_is_no_all_clear(project):
 
 
 def test_an_interrupted_script_is_no_failure(project, tmp_path):
-    project.matrix(rest=commands({"t": f"touch {tmp_path}/began; sleep 60"}))
+    project.matrix(rest=commands({"t": f"touch {project.notes}/began; sleep 60"}))
     with project.start("bench") as process:
-        while not Path(tmp_path, "began").exists():
+        while not (project.notes / "began").exists():
             time.sleep(0.05)
         os.kill(process.pid, signal.SIGTERM)
         assert "FAILED" not in process.communicate()[1]

@@ -191,7 +191,7 @@ def test_repro_finds_a_benchmark_that_the_latest_run_left_out(project):
     matrix.write_text(matrix.read_text() + "  - {name: other, command: 'true'}\n")
     project.run("bench", "--benchmark", "work")
     project.run("bench", "--benchmark", "other", "--rounds", 1)
-    project.run("repro", "work", "-o", "bug")
+    project.run("repro", "work", "-o", "bug", "--with-my-files")
     assert "work 2.00x slower" in (project.folder / "bug/ISSUE.md").read_text()
     assert "matches nothing" in project.run("repro", "absent", code=2).stderr
 
@@ -204,7 +204,7 @@ def ratio_shown_by(folder, elsewhere):
 
 def test_a_repro_folder_installs_and_shows_the_slowdown(project, releases, tmp_path):
     project.run("run", *QUICK)
-    project.run("repro")
+    project.run("repro", "--with-my-files")
     assert "exists" in project.run("repro", code=2).stderr
     assert "torch 2.4.1 -> 2.9.0 makes work" in (project.folder / "repro-work/ISSUE.md").read_text()
     shutil.rmtree(tmp_path / "cache")
@@ -226,7 +226,7 @@ def test_a_repro_folder_times_a_function_in_each_runtime(project, runtime, tmp_p
     python = f"  python: {project.python}\n" * ("venv" in runtime)
     project.write("matrix.yaml", runtime + python + axes + rest)
     project.run("run")
-    project.run("repro", "-o", "out")
+    project.run("repro", "-o", "out", "--with-my-files")
     assert ratio_shown_by(project.folder / "out", tmp_path / "elsewhere") > 4
 
 

@@ -21,7 +21,7 @@ def test_cells_alternate_and_one_that_waits_is_still(project, tmp_path):
         f"""
         import os, subprocess, threading, time
 
-        diary = os.open("{tmp_path}/diary", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        diary = os.open("{project.notes}/diary", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         own = os.environ["MODE"]
 
         def note(letter):
@@ -41,7 +41,7 @@ def test_cells_alternate_and_one_that_waits_is_still(project, tmp_path):
     )
     project.matrix("env.MODE: [a, b]")
     project.run("bench", "--rounds", 1)
-    diary = (tmp_path / "diary").read_text()
+    diary = (project.notes / "diary").read_text()
     steps = diary[: min(diary.rindex("a"), diary.rindex("b"))]
     assert len(list(itertools.groupby(c for c in steps if c.islower()))) > 8
     # A helper that ran on would write between the other cell's steps as often as its own.
@@ -106,7 +106,7 @@ def test_cells_that_cant_be_alive_together_run_one_at_a_time(project, tmp_path):
         import fcntl
 
         def bench_work():
-            lock = open("{tmp_path}/lock", "w")
+            lock = open("{project.notes}/lock", "w")
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return lambda: lock
         """,
@@ -125,7 +125,7 @@ def test_a_failure_that_comes_and_goes_is_still_a_failure(project, tmp_path):
         import os
 
         def bench_work():
-            with open("{tmp_path}/starts", "a") as starts:
+            with open("{project.notes}/starts", "a") as starts:
                 if starts.tell() == 1:
                     starts.write("!")
                     raise ValueError("only this once")
@@ -147,7 +147,7 @@ def test_no_stopped_process_outlives_a_kill(project, tmp_path, victim):
 
         def bench_work():
             helper = subprocess.Popen(["sleep", "600"])
-            with open("{tmp_path}/pids", "a") as pids:
+            with open("{project.notes}/pids", "a") as pids:
                 is_second = pids.tell()
                 print(os.getppid(), os.getpid(), helper.pid, file=pids)
             time.sleep(600 if is_second else 0)
@@ -161,7 +161,7 @@ def test_no_stopped_process_outlives_a_kill(project, tmp_path, victim):
         return stat.read_text().rpartition(")")[2].split()[0] if stat.exists() else "Z"
 
     with project.start("bench") as command:
-        pids = tmp_path / "pids"
+        pids = project.notes / "pids"
         wait_until(lambda: pids.exists() and len(pids.read_text().split()) == 6)
         worker, *stopped = map(int, pids.read_text().split()[:3])
         assert list(map(state, stopped)) == ["T", "T"]
@@ -173,7 +173,7 @@ def test_no_stopped_process_outlives_a_kill(project, tmp_path, victim):
 def test_a_scripts_libraries_are_imported_ahead_but_not_its_own_code(project, tmp_path, index):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two cores")
-    note = f"open({str(tmp_path / 'diary')!r}, 'a').write"
+    note = f"open({str(project.notes / 'diary')!r}, 'a').write"
     (tmp_path / "library.py").write_text(f"{note}('i')")
     project.write("own.py", f"import time\n{note}('o')\nSTART = time.time()")
     project.write(
@@ -192,7 +192,7 @@ def test_a_scripts_libraries_are_imported_ahead_but_not_its_own_code(project, tm
     entry = r"{name: work, command: python train.py, metric: 'took (\S+)'}"
     project.matrix("env.COPY: [a, b]", f"files: [own.py]\nbenchmarks: [{entry}]")
     project.run("bench", "--rounds", 1)
-    assert (tmp_path / "diary").read_text() == "iiotot"
+    assert (project.notes / "diary").read_text() == "iiotot"
     assert times(project) == [pytest.approx(0.65, abs=0.15)] * 2
 
 

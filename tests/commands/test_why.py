@@ -115,13 +115,11 @@ def test_no_route_of_why_stores_a_secret_and_text_stays_text(
     old, new = venv("old <b>", "torch==2.5.1", "lib==1"), venv("new $(x)", "torch==2.5.1", "lib==1")
     with (new / "bin/activate").open("a") as file:
         file.write("\nexport OPENAI_KEY=sk-s3cret-1 DB=postgres://me:s3cret2@db.invalid/x\n")
-        file.write(f"export MODE={shlex.quote(VALUE)}\n")
-    script = (
-        "import os\nprint(dict(os.environ))\nprint('took', 10 + 10 * ('MODE' in os.environ), 'ms')"
-    )
+        file.write(f"export OMP_MODE={shlex.quote(VALUE)}\n")
+    script = "import os\nprint(dict(os.environ))\nprint('took', 10 + 10 * ('OMP_MODE' in os.environ), 'ms')"
     project.write("train.py", script)
     done = project.run("why", "--format", "json", old, new, *TIMED, *RUN, "--api-key", "s3cret-3")
-    assert named(json.loads(done.stdout)) == [("env.MODE", "unset", VALUE, None)]
+    assert named(json.loads(done.stdout)) == [("env.OMP_MODE", "unset", VALUE, None)]
     said = done.stdout + done.stderr
 
     for version in ("2.5.1+cpu", "2.6.0+cpu"):

@@ -13,6 +13,7 @@ from orchestrator.model.device import Device
 from orchestrator.model.errors import MatrixError
 from orchestrator.runtimes.apptainer import ApptainerImages
 from orchestrator.runtimes.container import rooted
+from orchestrator.runtimes.protocol import Mounts
 from orchestrator.runtimes.worker import Worker, WorkerJob, pack
 
 from ..conftest import BASE
@@ -50,14 +51,16 @@ def open_sandbox(request, tmp_path, bare_python):
         need("apptainer")
         archive, runtime = runtime.save(IMAGE), ApptainerImages(tmp_path)
         runtime.convert(archive, environment := runtime.of(IMAGE), tmp_path / "log")
-    return lambda: runtime.open(environment, Device(), data)
+    return lambda: runtime.open(environment, Device(), Mounts(data))
 
 
 def job(command):
     task = {"name": "t", "reports": {"t": None}, "command": command, "metric": r"took (\d)"}
     task |= {"kind": "command", "unit": "s", "higher": False, "cores": None, "timeout": 600}
     task |= dict.fromkeys(["steps", "skip", "output"])
-    return WorkerJob(tasks=[task], axes={"env": {"MODE": "a b; $c", "HOME": None}, "set": {}})
+    return WorkerJob(
+        tasks=[task], axes={"env": {"MODE": "a b; $c", "HOME": None}, "set": {}}, writable=["/"]
+    )
 
 
 def is_running(word):

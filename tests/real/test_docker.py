@@ -20,7 +20,7 @@ from orchestrator.model.hosts import Host
 from orchestrator.plan.planning import Selection, make_plan
 from orchestrator.runtimes.docker import DockerRuntime
 from orchestrator.runtimes.engine import buildkit_client
-from orchestrator.runtimes.protocol import WORKER_PACKAGE
+from orchestrator.runtimes.protocol import WORKER_PACKAGE, Mounts
 from orchestrator.runtimes.worker import pack
 
 from ..conftest import BASE
@@ -32,7 +32,9 @@ GPU = Gpu(0, "GPU-8f6c1d2e-0000-0000-0000-000000000000", "H100", (9, 0), "580.0"
 def test_the_engine_gets_the_device_request_that_the_cli_sends(engine):
     command = [buildkit_client(), "create", "--gpus", f"device={GPU.uuid}", BASE]
     theirs = engine.containers.get(subprocess.check_output(command, text=True).strip())
-    sandbox = DockerRuntime(Host()).open(Environment("docker", BASE, "python3"), Device((GPU,)), {})
+    sandbox = DockerRuntime(Host()).open(
+        Environment("docker", BASE, "python3"), Device((GPU,)), Mounts()
+    )
     try:
         ours = engine.containers.get(sandbox.id).attrs["HostConfig"]["DeviceRequests"]
         assert ours == theirs.attrs["HostConfig"]["DeviceRequests"]
@@ -49,7 +51,9 @@ def test_podman_gives_a_container_its_cdi_device(podman, cdi_spec, names, asked,
     cdi_spec(names)
     runtime = DockerRuntime(Host())
     assert runtime.engine.lacks_for_gpus() is None
-    box = runtime.open(Environment("docker", BASE, "python3"), Device((GPU,)), {"in": tmp_path})
+    box = runtime.open(
+        Environment("docker", BASE, "python3"), Device((GPU,)), Mounts({"in": tmp_path})
+    )
     probe = """import os, socket
 print(os.environ["GIVEN"], os.environ["CUDA_VISIBLE_DEVICES"], len(socket.if_nameindex()),
       os.statvfs("/tmp/matrix/data/in").f_flag & os.ST_RDONLY, input())"""

@@ -210,7 +210,7 @@ def test_a_slowdown_in_steps_is_found_and_its_repro_shows_it(project):
     report = project.json("bench", "--max-rounds", 8)
     assert causes(report) == [("infer", "slower", {"env.PAUSE": "0.05"})]
     assert "A step of infer is one call of Sequential" in report["notes"][0]
-    project.run("repro", "--output", "repro")
+    project.run("repro", "--output", "repro", "--with-my-files")
     subprocess.run(["sh", "repro/bad/setup.sh"], cwd=project.folder, check=True)
     printed = subprocess.check_output(
         ["sh", "repro/bad/run.sh"], cwd=project.folder, env=os.environ
@@ -221,7 +221,7 @@ def test_a_slowdown_in_steps_is_found_and_its_repro_shows_it(project):
 def test_scripts_take_turns_and_a_loader_gains_nothing_from_its_waits(project, tmp_path):
     """Four workers that each wait 80 ms for a batch. Their waits go on while others are timed."""
     body = f"""
-        diary = os.open("{tmp_path}/diary", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        diary = os.open("{project.notes}/diary", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         for batch in DataLoader(Data(10**6, 0.08), num_workers=4):
             os.write(diary, os.environ["COPY"].encode())
         """
@@ -229,7 +229,7 @@ def test_scripts_take_turns_and_a_loader_gains_nothing_from_its_waits(project, t
     entry = "benchmarks: [{command: python train.py, steps: auto}]"
     project.matrix("env.COPY: [a, b]", entry, python=sys.executable)
     project.run("bench", "--rounds", 1)
-    diary = (tmp_path / "diary").read_text()
+    diary = (project.notes / "diary").read_text()
     assert diary.count("ab") > 2
     runs = [len(list(run)) for _, run in itertools.groupby(diary)]
     assert max(runs) <= 48  # two turns of 16 steps can follow each other, in over 100 steps a cell
@@ -240,7 +240,7 @@ def test_scripts_take_turns_and_a_loader_gains_nothing_from_its_waits(project, t
 def test_scripts_set_up_side_by_side_and_take_their_first_steps_alone(project, tmp_path):
     body = f"""
         def note(what):
-            with open("{tmp_path}/diary", "a") as diary:
+            with open("{project.notes}/diary", "a") as diary:
                 diary.write(what)
 
         note("("), time.sleep(1), note(")")
@@ -255,7 +255,7 @@ def test_scripts_set_up_side_by_side_and_take_their_first_steps_alone(project, t
     project.matrix("env.COPY: [a, b]", rest, python=sys.executable)
     project.run("bench", "--rounds", 2)
     # Nothing is known of its memory in the first round.
-    assert (tmp_path / "diary").read_text() == "()[]()[]" + "(())[][]"
+    assert (project.notes / "diary").read_text() == "()[]()[]" + "(())[][]"
 
 
 def test_a_cell_that_runs_alone_waits_for_the_long_steps_that_another_has_met(project):

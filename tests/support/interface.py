@@ -94,7 +94,7 @@ def _documents(project):
     for command in ("doctor", "plan", "build"):
         yield command, of(command)
     yield "bench", of("bench", *rounds)
-    yield "repro", of("repro")
+    yield "repro", of("repro", "--with-my-files")
     yield "noise", of("doctor", "--noise", *rounds)
     yield "first-night", of("nightly", "--rounds", 1)
     yield "accept", of("accept")

@@ -24,6 +24,8 @@ class Project:
     def __init__(self, folder, python):
         self.folder, self.python = folder, python
         folder.mkdir()
+        self.notes = folder.parent / "notes"  # where a benchmark may leave word for the test
+        self.notes.mkdir()
 
     def write(self, name, text):
         path = self.folder / name
@@ -35,7 +37,8 @@ class Project:
         """A matrix on an interpreter that exists, which needs no build."""
         lines = [f"python: {python or self.python}", "install: preinstalled", *axes.splitlines()]
         indented = "".join(f"  {line.strip()}\n" for line in lines)
-        self.write("matrix.yaml", f"axes:\n{indented}{textwrap.dedent(rest)}\n")
+        rest = textwrap.dedent(rest) + ("" if "writable" in rest else f"\nwritable: {self.notes}")
+        self.write("matrix.yaml", f"axes:\n{indented}{rest}\n")
 
     def printing(self, expression, axes):
         """A matrix whose one benchmark prints its own time: a shell expression, in ms."""

@@ -21,6 +21,7 @@ from orchestrator.report.assemble import make_report
 from orchestrator.resolve.index import Indexes
 from orchestrator.resolve.registry import monthly_releases
 from orchestrator.runtimes.apptainer import ApptainerImages
+from orchestrator.runtimes.protocol import Mounts
 from orchestrator.worker import headroom, variables
 
 from .test_reports import report_of
@@ -95,7 +96,7 @@ def test_singularity_is_told_its_gpu_and_starts_without_a_network_namespace(tmp_
     monkeypatch.setenv("PATH", str(tmp_path))
     image = Environment("apptainer", str(tmp_path / "a.sif"), "python3")
     device = Device((Gpu(2, "GPU-third", "H100", (9, 0), "580"),))
-    sandbox = ApptainerImages(tmp_path).open(image, device, {})
+    sandbox = ApptainerImages(tmp_path).open(image, device, Mounts())
     sandbox.start()
     assert b"".join(sandbox.output()) == b"GPU-third\n"
     sandbox.close()
@@ -105,7 +106,9 @@ def test_singularity_is_told_its_gpu_and_starts_without_a_network_namespace(tmp_
 def test_an_axis_of_library_paths_keeps_the_driver(tmp_path, monkeypatch, value, kept):
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/lib:/.singularity.d/libs")
     axes = {"set": {}, "env": {"LD_LIBRARY_PATH": value}}
-    found = variables.for_benchmarks({"axes": axes, "import_paths": [], "mirror": None}, tmp_path)
+    found = variables.for_benchmarks(
+        {"axes": axes, "import_paths": [], "root": tmp_path, "is_container": True}
+    )
     assert found["LD_LIBRARY_PATH"] == f"{kept}/.singularity.d/libs"
 
 

@@ -50,7 +50,7 @@ class Worker:
     def reply(self):
         return self.answer
 
-    def begin(self, name, in_turns, cycle):
+    def begin(self, name, in_turns, cycle, patience):
         self.cycle = cycle
         card, self.name, before = self.card, name, self.card.free
         if self.is_exclusive and set(card.held) - {self}:
@@ -66,7 +66,7 @@ class Worker:
         memory = {"free": {"gpu": card.free * GB}, "taken": {"gpu": (before - card.free) * GB}}
         return {"status": "waiting", "needs_more": True, **memory}
 
-    def go_on(self, more, left_out=0):
+    def go_on(self, more, left_out=0, patience=None):
         self.card.now += 0.004
         if more:
             return {"status": "waiting", "needs_more": False, "seconds": 0.001}
@@ -159,7 +159,7 @@ def test_a_noisy_mean_gets_more_turns(card, noise, least, most):
     rng = np.random.default_rng(0)
 
     class Noisy(Worker):
-        def go_on(self, more, left_out=0):
+        def go_on(self, more, left_out=0, patience=None):
             return super().go_on(more) | {"seconds": rng.lognormal(-7, noise)}
 
     task = FunctionTask(name="small", reports={}, file="", function="")
@@ -176,7 +176,7 @@ def test_on_a_gpu_a_noisy_built_in_gets_more_turns(card, on_gpu, noise, seconds)
     rng = np.random.default_rng(0)
 
     class Noisy(Worker):
-        def go_on(self, more, left_out=0):
+        def go_on(self, more, left_out=0, patience=None):
             return super().go_on(more) | {"seconds": rng.lognormal(-7, noise)}
 
     tasks = [BuiltinTask(name="small", reports={}, file="", function="")] * 12
@@ -270,7 +270,7 @@ class Script(Worker):
 
     steps, awaits = 0, False
 
-    def go_on(self, more, left_out=0):
+    def go_on(self, more, left_out=0, patience=None):
         self.card.now += 0.1
         self.steps += 20 * more
         awaits = self.steps < (1120 if self.awaits else 2.1 * self.cycle)

@@ -5,12 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+from functools import lru_cache
 from pathlib import Path
 from typing import Iterable, Iterator
 
 
+@lru_cache(maxsize=64)
+def _prefixes(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{folder.rstrip('/')}/" for folder in folders)
+
+
 def is_within(path: str, folders: Iterable[str]) -> bool:
-    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
+    return f"{path}/".startswith(_prefixes(tuple(folders)))
 
 
 def names_in(folder: str | Path) -> list[str]:

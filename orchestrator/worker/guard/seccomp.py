@@ -86,6 +86,7 @@ def intercept_changes() -> int:
 
 
 def _text_at(pid: int, address: int) -> str:
+    """Not by process_vm_readv, which many containers refuse."""
     memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
     try:
         data = os.pread(memory, 256, address)
