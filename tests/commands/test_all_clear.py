@@ -82,7 +82,7 @@ def test_history_selects_a_value_with_a_comma(project):
 
 def test_a_search_that_is_not_sure_still_prints_its_times(project):
     project.printing("10 * A", "env.A: [1, 3]")
-    count = project.folder / "count$A"  # outside the copy that each process runs in
+    count = project.notes / "count$A"
     noisy = f"100 + (A - 1) * (80 + $(wc -l <{count}) % 2 * 40)"
     project.write("cost.sh", f"echo >>{count}; echo took $(({noisy}))")
     project.run("bench", "--rounds", 12)

@@ -170,7 +170,7 @@ def test_cuda_never_falls_back_to_the_cpu(project):
 
 
 def test_two_commands_never_time_at_once(project, tmp_path):
-    command = f"mkdir {tmp_path}/busy && sleep 0.2 && rmdir {tmp_path}/busy"
+    command = f"mkdir {project.notes}/busy && sleep 0.2 && rmdir {project.notes}/busy"
     project.matrix("env.A: [1, 2]", f"benchmarks: [{{command: '{command}'}}]")
     both = [project.start("bench", "--rounds", 3) for _ in range(2)]
     printed = [process.communicate() for process in both]
@@ -261,7 +261,8 @@ def test_with_no_spare_core_processes_start_between_timings(project, index, opti
     files["torch/__init__.py"] += f"import os\nif 'MODE' in os.environ: {note}('i')"
     index.add("torch", "2.7.0", files)
     project.write("bench.py", f"def bench_work():\n    {note}('t')\n    return lambda: None")
-    project.write("matrix.yaml", "axes: {torch: 2.7.0, env.MODE: [a, b]}\nbenchmarks: [bench.py]")
+    rest = f"benchmarks: [bench.py]\nwritable: {project.notes}"
+    project.write("matrix.yaml", f"axes: {{torch: 2.7.0, env.MODE: [a, b]}}\n{rest}")
     project.run("run", "--rounds", 2, "--runtime", "venv", option)
     assert (project.notes / "diary").read_text() == batch * 2
 

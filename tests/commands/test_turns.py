@@ -198,7 +198,7 @@ def test_a_scripts_libraries_are_imported_ahead_but_not_its_own_code(project, tm
 
 def test_rounds_go_only_to_open_cells_and_a_finding_is_printed_at_once(project, tmp_path):
     """The cost of c scatters by 4%, too much to clear it within six rounds."""
-    count = f"$(echo >>{tmp_path}/$A; wc -l <{tmp_path}/$A)"
+    count = f"$(echo >>{project.notes}/$A; wc -l <{project.notes}/$A)"
     project.write(
         "cost.sh",
         f"case $A in a) echo 1000;; b) echo 2000;; c) echo $((980 + {count} % 2 * 40));; esac",

@@ -116,7 +116,8 @@ def test_no_route_of_why_stores_a_secret_and_text_stays_text(
     with (new / "bin/activate").open("a") as file:
         file.write("\nexport OPENAI_KEY=sk-s3cret-1 DB=postgres://me:s3cret2@db.invalid/x\n")
         file.write(f"export OMP_MODE={shlex.quote(VALUE)}\n")
-    script = "import os\nprint(dict(os.environ))\nprint('took', 10 + 10 * ('OMP_MODE' in os.environ), 'ms')"
+    script = "import os\nprint(dict(os.environ))\n"
+    script += "print('took', 10 + 10 * ('OMP_MODE' in os.environ), 'ms')"
     project.write("train.py", script)
     done = project.run("why", "--format", "json", old, new, *TIMED, *RUN, "--api-key", "s3cret-3")
     assert named(json.loads(done.stdout)) == [("env.OMP_MODE", "unset", VALUE, None)]

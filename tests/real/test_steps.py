@@ -66,14 +66,14 @@ def test_a_step_is_the_optimizers_with_its_loading_and_without_its_warm_up(proje
                         optimizer.step()
                         critic.step()
             finally:
-                open("{tmp_path}/checkpoint", "w")
+                open("{project.notes}/checkpoint", "w")
             """
         },
     ).values()
     assert (result.step, result.step_of, result.seconds) == ("optimizer", "SGD", about(40))
     assert result.first_call > 0.8
     assert result.memory > 100e6
-    assert not (tmp_path / "checkpoint").exists()
+    assert not (project.notes / "checkpoint").exists()
 
 
 def test_without_an_optimizer_batches_or_calls_are_the_steps(project):

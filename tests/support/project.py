@@ -37,7 +37,7 @@ class Project:
         """A matrix on an interpreter that exists, which needs no build."""
         lines = [f"python: {python or self.python}", "install: preinstalled", *axes.splitlines()]
         indented = "".join(f"  {line.strip()}\n" for line in lines)
-        rest = textwrap.dedent(rest) + ("" if "writable" in rest else f"\nwritable: {self.notes}")
+        rest = ("" if "writable" in rest else f"writable: {self.notes}\n") + textwrap.dedent(rest)
         self.write("matrix.yaml", f"axes:\n{indented}{rest}\n")
 
     def printing(self, expression, axes):

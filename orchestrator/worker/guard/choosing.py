@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Tuple
 
 from . import mirror, mounts
 from .denying import Denying, Mirroring
@@ -17,6 +18,8 @@ from .redirecting import Redirecting
 
 _ORIGINALS = "data/.originals"
 _HOLDS_NO_DATA = ("/proc", "/sys", "/dev", "/boot", "/efi")
+
+Way = Tuple[Path, Callable[[], Enclosure]]  # with where a process finds the user's files
 
 
 class NoGuard(Exception):
@@ -87,7 +90,7 @@ class Guard:
         folder = os.path.normpath(f"{policy.project}/{policy.folder}")
         return bool(policy.project) and is_within(folder, chosen)
 
-    def _choose(self) -> tuple[Path, Callable[[], Enclosure]]:
+    def _choose(self) -> Way:
         policy, job, is_open = self.policy, self._job, self._is_the_folder_writable()
         project = Path(str(policy.project))
         files = project if is_open and not job["is_a_commit"] else self._copy
@@ -98,30 +101,40 @@ class Guard:
             return files, lambda: Enclosure(policy, files)
         in_place = policy.is_whole and not is_open
         redirected = project if in_place else files
-        problems: list[object] = []
 
         def redirecting() -> Enclosure:
             return Redirecting(policy, redirected, in_place, rereads_code=job["profile"])
 
-        ways = [(redirected, redirecting), (files, lambda: Denying(policy, files))]
-        usable = []
-        for top, make in ways:
+        ways: dict[str, Way] = {
+            "overlay": (redirected, redirecting),
+            "landlock": (files, lambda: Denying(policy, files)),
+        }
+        # The trial costs as much as a short benchmark, and its answer holds for the whole command.
+        known = Path(job["downloads"] or policy.root, f"guard-{in_place}")
+        if not os.path.islink(known):
+            with contextlib.suppress(FileExistsError):
+                known.symlink_to(self._best_of(ways))
+        return ways[os.readlink(known)]
+
+    def _best_of(self, ways: Mapping[str, Way]) -> str:
+        problems: list[object] = []
+        has_overlays = False
+        for name, (files, make) in ways.items():
             try:
-                self._prepare(top)
-                is_complete = _can_write_in(make())
+                self._prepare(files)
+                can_write = _can_write_in(make())
             except OSError as error:
                 problems.append(error.strerror or error)
                 continue
-            if make is redirecting:
-                usable.append((top, make))
-                is_complete = is_complete and not _hampers_an_overlay(top / policy.folder)
-            elif not is_complete:
-                problems.append("seccomp can't see what a process writes")
-            if is_complete:
-                return top, make
-        if not usable:
+            has_overlays |= name == "overlay"
+            if name == "overlay" and _hampers_an_overlay(files / self.policy.folder):
+                continue
+            if can_write:
+                return name
+            problems.append("a process can't write in it")
+        if not has_overlays:
             raise NoGuard(*problems)
-        return usable[0]
+        return "overlay"
 
     def _state_of_the_copy(self) -> dict[Path, tuple[int, int]]:
         folders = (Path(parent) for parent, _, _ in os.walk(self._copy))

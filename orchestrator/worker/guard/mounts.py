@@ -94,6 +94,12 @@ def _bound_sockets() -> set[str]:
     return set()
 
 
+def _is_empty(folder: str) -> bool:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return not any(entries)
+    return False
+
+
 class View:
     """The whole file system, under `folder`/view. What is written goes to `folder`/layer."""
 
@@ -150,7 +156,7 @@ class View:
             self._make_folder(path, self._view)
             if path in self._split:
                 self._add_each(path, names_in(path))
-            else:
+            elif not _is_empty(path):
                 self._add_folder(path)
         elif stat.S_ISREG(mode) and facts.st_size <= _LARGEST_COPY:
             shutil.copy2(path, target)
