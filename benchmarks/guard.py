@@ -67,7 +67,15 @@ def guard_for(way, project, root):
     (root / "data").mkdir(parents=True)
     (root / "data/.originals").symlink_to(project)
     job = dict.fromkeys(
-        ("is_container", "is_a_commit", "byte_code", "downloads", "profile", "gpus")
+        (
+            "is_container",
+            "is_a_commit",
+            "byte_code",
+            "downloads",
+            "compiled_code",
+            "profile",
+            "gpus",
+        )
     )
     job |= {"project": str(project), "folder": ".", "is_whole": True, "absent": [], "tasks": []}
     guard = Guard({**job, "writable": [], "axes": {"env": {}}}, root, os.environ)

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from ..model.findings import Analysis, Finding, NotCompared, OftenSlow, OutputChange, Verdict
-from ..model.metrics import OUTPUT
+from ..model.metrics import OUTPUT, counts
 from ..model.run import Run
 from ..stats.budget import Decision
 from .attribution import Attribution
@@ -17,8 +17,10 @@ from .comparisons import comparisons_of
 from .coverage import hidden_by_the_allocator, not_compared
 from .nightly import nightly_findings
 from .observed import Observed
+from .occasional import tallies, too_few_processes
 from .output_changes import output_changes, output_findings
-from .pairs import DecidedSeries, decide
+from .pairs import DecidedSeries, decide, to_be_cleared
+from .whole_job import compare_whole_jobs
 
 _ECHO = 1 / 3  # of a first call's change. Where the step explains less, the rest is news
 
@@ -93,7 +95,14 @@ def analyse(run: Run, summaries: Sequence[CellSummary] | None = None) -> Analysi
     every = [*checked, *decide(run, observed, checked=False)]
     omissions = not_compared(run, summaries or summarize(run), checked)
     omissions += hidden_by_the_allocator(every) if "time" in check else []
-    verdict = verdict_of(checked, omissions)
+    cleared = to_be_cleared(run, checked)
+    whole = compare_whole_jobs(run, cleared, observed)
+    # Where the timed part is unclear anyway, what else an all-clear would need goes without saying.
+    all_but = [each for each in cleared if each.decisions.no_slower.all()]
+    wanting = [*whole.omissions, *too_few_processes(all_but, run.header.options)]
+    names = {each.series.benchmark for each in all_but} - {f.benchmark for f in whole.findings}
+    omissions += [each for each in wanting if each.benchmark in names or each.metric != "time"]
+    verdict = "regression" if whole.findings else verdict_of(checked, omissions)
 
     timed = [each for each in every if each.series.metric == "time"]
     findings = [f for each in timed if OUTPUT in check for f in output_findings(each, observed)]
@@ -114,9 +123,15 @@ def analyse(run: Run, summaries: Sequence[CellSummary] | None = None) -> Analysi
         unclear[each.series.benchmark] |= _unclear_pairs(each)
     if "device" not in check:  # it is news only where the whole time could not be settled
         findings = [f for f in findings if f.metric != "device" or f.ends in unclear[f.benchmark]]
-    findings = list(map(observed.completed, _without_echoes(findings, run, observed)))
+    findings = [*whole.findings, *_without_echoes(findings, run, observed)]
+    findings = list(map(observed.completed, findings))
     findings.sort(
-        key=lambda f: (f.metric not in check, f.kind != "slower", -abs(math.log(f.ratio)))
+        key=lambda f: (
+            not counts(f.metric, check),
+            f.kind != "slower",
+            f.metric != "whole_run",
+            -abs(math.log(f.ratio)),
+        )
     )
     if run.header.kind == "nightly":
         findings = nightly_findings(findings, run)
@@ -125,8 +140,8 @@ def analyse(run: Run, summaries: Sequence[CellSummary] | None = None) -> Analysi
         findings=tuple(findings),
         comparisons=tuple(
             comparison
-            for each in every
-            if each.series.metric in ("time", *check)
+            for each in (*every, *whole.decided)
+            if each.series.metric == "time" or counts(each.series.metric, check)
             for comparison in comparisons_of(each)
         ),
         not_compared=tuple(omissions),
@@ -143,5 +158,6 @@ def analyse(run: Run, summaries: Sequence[CellSummary] | None = None) -> Analysi
             for row in np.flatnonzero(each.decisions.fit.lopsided)
         ),
         same_on_the_gpu=tuple(dict.fromkeys(_same_on_the_gpu(every, unclear))),
+        tallies=tuple(tallies(timed)) if run.header.kind == "nightly" else (),
         fitted_seconds=_fitted_seconds(timed),
     )

@@ -22,21 +22,14 @@ def doubts_of(run: Run) -> dict[tuple[str, str], str]:
     found = {}
     methods: dict[str, dict[str, int]] = defaultdict(dict)  # the latest, as a run may be resumed
     steps: dict[str, set[str]] = defaultdict(set)
-    drifts: dict[tuple[str, str], list[str | None]] = defaultdict(list)
     for process in run.counted_processes():
         for name, result in process.results.items():
-            if result.step and not result.profiled:
-                drifts[process.cell, name].append(result.doubt)
-            elif doubt := PROFILED if result.profiled else result.doubt:
+            if doubt := PROFILED if result.profiled else result.doubt:
                 found[process.cell, name] = doubt
             if result.samples:
                 methods[name][process.cell] = result.method
             if result.step:
                 steps[name].add(_steps_of(result))
-    # A script's own steps drift in every process. The machine's speed does so only now and then.
-    for key, own in drifts.items():
-        if 2 * own.count(None) < len(own):
-            found[key] = next(filter(None, own))
     for name, by_cell in methods.items():
         if len(set(by_cell.values())) > 1:
             found |= {(cell, name): _TWO_METHODS for cell in by_cell}

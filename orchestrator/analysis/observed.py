@@ -44,6 +44,8 @@ class Observed:
     def doubt(self, cell: str, benchmark: str, metric: str) -> str | None:
         """A wrong clock says nothing against a count of bytes. A profiler holds memory too."""
         doubt = self.doubts.get((cell, benchmark))
+        if METRICS[metric].of_whole_run:  # which doesn't rest on the steps that were timed
+            return doubt if doubt == PROFILED else None
         return doubt if doubt == PROFILED or METRICS[metric].unit == "seconds" else None
 
     def result(self, cell: str, benchmark: str) -> Result | None:

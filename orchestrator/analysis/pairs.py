@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..model.metrics import METRICS
+from ..model.metrics import METRICS, OF_THE_WHOLE_JOB
 from ..model.run import Run
 from ..stats.arrays import Bools, Floats
 from ..stats.budget import Budget, Decision
@@ -51,6 +51,12 @@ def _design(
     return Design(list(map(dict, cells)), dict(values), along)
 
 
+def design_of(series: Series, run: Run) -> Design:
+    cells = tuple(tuple(cell.axes.items()) for cell in series.cells)
+    along = "project" if run.header.options.against else None
+    return _design(cells, tuple(run.header.axes.items()), along)
+
+
 def _stacked(each: Sequence[Floats], filling: float) -> Floats:
     tables = np.full((len(each), len(each[0]), max(own.shape[1] for own in each)), filling)
     for table, own in zip(tables, each, strict=True):
@@ -58,7 +64,7 @@ def _stacked(each: Sequence[Floats], filling: float) -> Floats:
     return tables
 
 
-def _with_what_was_observed(
+def with_what_was_observed(
     series: Series, design: Design, decisions: Decisions, observed: Observed
 ) -> DecidedSeries:
     ids, name, pairs = [cell.id for cell in series.cells], series.benchmark, design.pairs
@@ -86,8 +92,8 @@ def _with_what_was_observed(
 
 def decide(run: Run, observed: Observed, checked: bool) -> list[DecidedSeries]:
     """For the metrics under `check`, or for all the others."""
-    options, values = run.header.options, tuple(run.header.axes.items())
-    every = series_of(run, [metric for metric in METRICS if (metric in options.check) == checked])
+    options, metrics = run.header.options, [m for m in METRICS if m not in OF_THE_WHOLE_JOB]
+    every = series_of(run, [metric for metric in metrics if (metric in options.check) == checked])
     share = _CHECKED_SHARE if checked else 1 - _CHECKED_SHARE
     budget = Budget.of(options).part(share / max(len(every), 1))
     batches: dict[tuple[str, ...], list[int]] = defaultdict(list)
@@ -96,13 +102,22 @@ def decide(run: Run, observed: Observed, checked: bool) -> list[DecidedSeries]:
     decided = {}
     for (metric, *_), places in batches.items():
         batch = [every[i] for i in places]
-        cells = tuple(tuple(cell.axes.items()) for cell in batch[0].cells)
-        design = _design(cells, values, "project" if options.against else None)
+        design = design_of(batch[0], run)
         if not design.moves:  # one side is missing in every pair, which coverage.py tells of
             continue
         logs = _stacked([series.logs for series in batch], np.nan)
         rounding = _stacked([series.rounding for series in batch], 0.0)
         found = decide_pairs(logs, design.pairs, budget, METRICS[metric].least_difference, rounding)
         for i, decisions in zip(places, found, strict=True):
-            decided[i] = _with_what_was_observed(every[i], design, decisions, observed)
+            decided[i] = with_what_was_observed(every[i], design, decisions, observed)
     return [decided[i] for i in sorted(decided)]
+
+
+def to_be_cleared(run: Run, checked: Sequence[DecidedSeries]) -> list[DecidedSeries]:
+    """The times that an all-clear would rest on. A nightly gives one to each cell by itself."""
+    slower = [each for each in checked if (each.decisions.decision == Decision.SLOWER).any()]
+    blamed = {each.ids[-1] for each in slower}
+    timed = [each for each in checked if each.series.metric == "time"]
+    if run.header.kind == "nightly":
+        return [each for each in timed if each.ids[-1] not in blamed]
+    return [] if slower else timed

@@ -1,7 +1,7 @@
 """Where the next round should go, or why there should be none."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ..model.benchmark import benchmark_names
 from ..model.findings import Advice, Finding
@@ -9,9 +9,12 @@ from ..model.hosts import LOCAL
 from ..model.metrics import METRICS
 from ..model.run import FIRST_LOOK, Run
 from ..stats.budget import Decision
+from ..stats.pairs import MIN_ROUNDS
 from .attribution import Attribution
 from .observed import Observed
-from .pairs import DecidedSeries, decide
+from .occasional import too_few_processes
+from .pairs import DecidedSeries, decide, to_be_cleared
+from .whole_job import compare_whole_jobs
 
 
 def _short_of(
@@ -58,6 +61,36 @@ def _certain(decided: DecidedSeries, observed: Observed) -> Iterator[Finding]:
                 yield observed.completed(finding)
 
 
+def _before_an_all_clear(
+    run: Run, checked: Sequence[DecidedSeries], observed: Observed, host: str, is_last: bool
+) -> Advice | None:
+    """Where the timed rounds found nothing: undisturbed runs, and then enough processes."""
+    cleared, here = to_be_cleared(run, checked), {c.id for c in run.header.cells if c.host == host}
+    whole = compare_whole_jobs(run, cleared, observed)
+    failed = {
+        (p.cell, n) for p in run.processes for n, r in p.results.items() if r.status == "failed"
+    }
+    cells = {
+        name: frozenset(own & here)
+        for name, own in whole.open_cells.items()
+        if own & here and not any((cell, name) in failed for cell in own)
+    }
+    if whole.findings and run.header.kind != "nightly":
+        return None
+    if cells:
+        return Advice(
+            frozenset(cells), cells=cells, undisturbed={n: whole.watches[n] for n in cells}
+        )
+    blamed = {finding.ends[1] for finding in whole.findings}
+    all_but = [e for e in cleared if e.decisions.no_slower.all() and e.ids[-1] not in blamed]
+    if is_last or (len(all_but) < len(cleared) and run.header.kind != "nightly"):
+        return None
+    for few in too_few_processes(all_but, run.header.options):
+        if own := here.intersection(few.cells):
+            cells[few.benchmark] = frozenset(own.union(cells.get(few.benchmark, ())))
+    return Advice(frozenset(cells), cells=cells) if cells else None
+
+
 def advise(
     run: Run, given_up: Collection[tuple[str, str | None]] = (), host: str = LOCAL
 ) -> Advice:
@@ -69,7 +102,7 @@ def advise(
         return Advice(frozenset(names))
     if behind := _short_of(least, run, given_up, host):
         return Advice(behind)
-    if options.rounds:
+    if options.rounds and (options.rounds < MIN_ROUNDS or not options.covers_whole_jobs):
         return Advice(frozenset(), "rounds")
     checked = decide(run, observed := Observed(run), checked=True)
     wanted: dict[str, frozenset[str]] = {}
@@ -78,8 +111,13 @@ def advise(
         name = names[0] if METRICS[each.series.metric].of_process else each.series.benchmark
         if cells := _open_cells(each, host):
             wanted[name] = frozenset(cells.union(wanted.get(name, ())))
-    if done >= options.max_rounds or not wanted:
-        why = "limit" if done >= options.max_rounds else "futile"
+    is_last = done >= (options.rounds or options.max_rounds)
+    if is_last or not wanted:
+        if more := _before_an_all_clear(run, checked, observed, host, is_last):
+            return more
+        if options.rounds:
+            return Advice(frozenset(), "rounds")
+        why = "limit" if is_last else "futile"
         return Advice(frozenset(), "settled" if all(each.is_settled for each in checked) else why)
     # A nightly words its findings by what has moved, and only its report knows that.
     told = checked if run.header.kind == "bench" else []

@@ -20,6 +20,7 @@ from ..store.runs import Results, RunFolder
 _BUILD_PRODUCTS = (
     *(("wheel", "wheels/*"), ("mirror", "git/*"), ("ccache", "ccache")),
     *(("build tree", "trees/*"), ("checkout", "work/*"), ("byte code", "byte-code/*")),
+    ("compiled kernels", "compiled/*/*"),
 )
 
 

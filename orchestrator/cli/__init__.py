@@ -37,27 +37,28 @@ from . import (
     shell,
     why,
 )
+from .resuming import resumable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(why.why)
+app.command()(resumable("why", why.why))
 app.command()(init.init)
 app.command()(doctor.doctor)
 app.command()(plan.plan)
 app.command()(build.build)
 app.command("bench", help="Run the benchmarks in the environments that are built, and report.")(
-    bench.command(builds=False)
+    resumable("bench", bench.command(builds=False))
 )
 app.command("run", help="Build the environments, run the benchmarks, and report.")(
-    bench.command(builds=True)
+    resumable("bench", bench.command(builds=True))
 )
 app.command()(report.report)
 app.command("import")(import_.import_)
 app.command()(merge.merge)
-app.command()(isolate.isolate)
-app.command()(bisect.bisect)
-app.command()(explain.explain)
+app.command()(resumable("isolate", isolate.isolate))
+app.command()(resumable("bisect", bisect.bisect))
+app.command()(resumable("explain", explain.explain))
 app.command()(repro.repro)
-app.command()(nightly.nightly)
+app.command()(resumable("nightly", nightly.nightly))
 app.command()(accept.accept)
 app.command()(schedule.schedule)
 app.command()(history.history)

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..analysis.cycles import cycles_in
 from ..hosts.machine import Machine
 from ..measure import launching, starting
 from ..measure.rounds import run_rounds, with_left_jobs
@@ -69,7 +68,6 @@ class SearchSession:
         self._times_asked = Counter[str]()
         self._sightings = Sightings(self)
         self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
-        self.cycles = cycles_in(run.processes)  # by script, from all of the search's parts
 
     def change_header(self, **changes: Any) -> None:
         self.run = replace(self.run, header=replace(self.run.header, **changes))
@@ -115,9 +113,11 @@ class SearchSession:
             header,
             cells=tuple(cells),
             tasks=tuple(tasks),
-            options=replace(self.options, rounds=rounds, budget=left, seed=seed),
+            options=replace(
+                self.options, rounds=rounds, budget=left, seed=seed, covers_whole_jobs=False
+            ),
         )
-        asked = Probe(probe, self._gaps, len(self.run.rounds), self.cycles)
+        asked = Probe(probe, self._gaps, len(self.run.rounds))
         new = run_rounds(
             Run(part), self.cells.plan, self.folder, self.machine, self.progress, asked
         )
@@ -127,7 +127,6 @@ class SearchSession:
             rounds=(*self.run.rounds, *new.rounds),
             fingerprints={**self.run.fingerprints, **new.fingerprints},
         )
-        self.cycles |= cycles_in(self.run.processes)
         if new.stops[-1].why == "budget":  # also where the next round would not have fitted
             self._deadline.at = 0.0
             raise OutOfTime
@@ -221,7 +220,6 @@ class SearchSession:
             replace(run, header=header), folder, cells, self.machine, self.progress
         )
         other._deadline, other._gaps = self._deadline, self._gaps
-        other.cycles |= self.cycles
         return other
 
     def conclude(self, answer: Answer, is_last: bool = True) -> Run:

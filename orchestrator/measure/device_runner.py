@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from typing import Protocol
 
-from ..analysis.cycles import cycles_in
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..runtimes.worker import Unguarded, Worker, waiting_notice
@@ -55,11 +54,6 @@ class DeviceRunner:
                 replace(process, seconds=member.seconds), raw["fingerprint"], outcome.log
             )
 
-    def _cycles(self) -> dict[str, int]:
-        probe, run = self.schedule.probe, self.schedule.recorder.run
-        has_steps = any(getattr(task, "steps", None) == "auto" for task in run.header.tasks)
-        return {**(probe.cycles if probe else {}), **cycles_in(run.processes)} if has_steps else {}
-
     def _run_together(self, group: Group, shares: Sequence[Share], later: Sequence[Share]) -> bool:
         """Returns whether it got to the end."""
         schedule, answers = self.schedule, [True]
@@ -69,7 +63,9 @@ class DeviceRunner:
             return answers[-1]
 
         schedule.show(group, shares[0][0], "starting")
-        started = self._starter.start(shares, () if self._room.alone else later)
+        started = self._starter.start(
+            shares, () if self._room.alone or group.round.undisturbed else later
+        )
         members = list(map(_member, shares, started))
         rules = Rules(
             threshold=schedule.recorder.run.header.options.threshold,
@@ -80,7 +76,7 @@ class DeviceRunner:
             make_room=self._starter.make_room,
             sought=schedule.probe.sought if schedule.probe else None,
             on_gpu=bool(self._device.gpus),
-            cycles=self._cycles(),
+            undisturbed=group.round.undisturbed,
         )
         tasks = in_running_order(schedule.recorder.run.header.tasks)
         shuffler = random.Random(f"{group.seed}/{shares[0][0].id}")

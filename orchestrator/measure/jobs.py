@@ -12,7 +12,7 @@ from ..model.axis_kinds import NONE, WORKING_TREE
 from ..model.benchmark import FunctionTask, Task
 from ..model.cell import Cell
 from ..model.device import Device
-from ..model.run import Options, Process, Result
+from ..model.run import Options, Process, Result, WholeRun
 from ..model.runtimes import uses_images
 from ..runtimes.worker import WorkerJob
 from ..spec import labels
@@ -20,7 +20,7 @@ from ..spec.values import process_axes, settings_of, variables_of
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 _RESULT_FIELDS = {each.name for each in fields(Result)}
-_RESULT = TypeAdapter(Result)
+_RESULT, _WHOLE_RUNS = TypeAdapter(Result), TypeAdapter(dict[str, WholeRun])
 LARGEST_GROUP = 12  # of cells in turns. With more, a cell's turns would lie too far apart
 _BYTES_A_WORKER = 1 << 30  # once it has imported torch and a few large libraries
 
@@ -201,6 +201,7 @@ def filled(
         results={name: checked(r, owners[name]) for name, r in raw["results"].items()},
         status=raw["status"],
         reason=raw.get("reason"),
+        undisturbed=_WHOLE_RUNS.validate_python(raw["undisturbed"]),
         startup=raw["startup"],
         spoiled=tuple(raw["spoiled"]),
         gpu_mhz=tuple(raw.get("gpu_mhz", ())),

@@ -13,12 +13,14 @@ from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
 from ..model.run import SEARCHES, Header
+from ..model.text import digest
 from ..plan.devices import choose_devices
 from ..plan.planning import Plan
 from ..plan.project_files import files_at
 from ..runtimes.leftovers import folder_of_this_command
 from ..runtimes.protocol import Mounts, Sandbox
 from ..runtimes.worker import WorkerJob, pack
+from ..spec.values import process_axes
 from ..worker.headroom import free_on_the_host, usable_cores
 from .jobs import Files, Packed, commit_of, job_for, place
 from .starter import Launcher
@@ -96,7 +98,12 @@ def launcher_for(
         if own.is_container:
             return own
         byte_code, downloads = machine.cache.folder("byte-code"), folder_of_this_command()
-        return replace(own, byte_code=str(byte_code), downloads=str(downloads))
+        own = replace(own, byte_code=str(byte_code), downloads=str(downloads))
+        if {"first_call", "startup"} & set(header.options.check):  # which are timed cold
+            return own
+        assert cell.environment
+        key = digest([cell.environment.name, cell.environment.resolved, process_axes(cell.axes)])
+        return replace(own, compiled_code=str(machine.cache.folder("compiled", key)))
 
     return Launcher(
         open=open_sandbox,

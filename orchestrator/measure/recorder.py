@@ -43,8 +43,7 @@ class RunRecorder:
 
     def _warn_of_doubts(self, process: Process) -> None:
         for name, result in process.results.items():
-            # Whether steps drift is told by several processes, and so only in the report.
-            if result.doubt and not result.step and name not in self._warned:
+            if result.doubt and name not in self._warned:
                 self._warned.add(name)
                 self._progress.say(f"Warning: {name} is {result.doubt}.")
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from ..worker.protocol import Span, Undisturbed
+
 _SAFETY = 2  # times the most that it was seen to take, since the next cell may need more
 _RESERVE = 256 << 20
 
@@ -13,6 +15,9 @@ class Room:
         self.free: Mapping[str, int] = {}  # as a worker last saw it
         self.tight: set[str] = set()  # tasks for which idle processes must give way
         self.alone: set[str] = set()  # tasks that run only with nothing else of ours alive
+        # By script that takes no turns: the steps that its first process timed, or ran undisturbed.
+        self.spans: dict[str, Span] = {}
+        self.undisturbed: dict[tuple[str, float], Undisturbed] = {}
         self.pausing: set[str] = set()  # scripts that can wait between set-up and first step
 
     def note(self, task: str, taken: Mapping[str, int]) -> None:

@@ -17,7 +17,9 @@ from ..model.hosts import LOCAL
 from ..model.progress import Progress
 from ..model.run import FIRST_LOOK, RoundEnd, Run
 from ..model.text import counted, duration, listed
+from ..worker.protocol import Undisturbed
 from .jobs import LARGEST_GROUP
+from .lockstep import undisturbed_run
 from .recorder import RunRecorder
 from .starter import Share
 
@@ -36,6 +38,7 @@ class Round:
     cells_done: int = 0
     seconds: float = 0.0  # that its groups had a device for
     is_whole: bool = True
+    undisturbed: Mapping[str, Undisturbed] = field(default_factory=dict)  # by script
     began: float = field(default_factory=time.monotonic)
 
 
@@ -56,7 +59,9 @@ class Probe:
     id: str
     sought: Mapping[str, float]  # each benchmark's gap, so far as it is known
     earlier_rounds: int
-    cycles: Mapping[str, int] = field(default_factory=dict)  # by script: steps between long ones
+    undisturbed: Mapping[str, Undisturbed] = field(
+        default_factory=dict
+    )  # by script, in every round
 
 
 def _has_gaps(run: Run, cells: Sequence[Cell]) -> bool:
@@ -90,13 +95,27 @@ class Schedule:
         self._changed = threading.Condition(recorder.lock)
         self._repeats_left, self._timed = repeats, 0
         self._round_seconds = 0.0
-        self._advice = advise(run, recorder.given_up, host)
+        self._advice = self._advised()
         self._extra = self._finished if _has_gaps(run, self.cells) else 0
         self._why: str | None = None
 
     @property
     def _finished(self) -> int:
         return self.recorder.run.rounds_on(self.host)
+
+    def _advised(self) -> Advice:
+        run = self.recorder.run
+        if not (self.probe and self.probe.undisturbed):
+            return self._advise(run, self.recorder.given_up, self.host)
+        done = sum(end.host == self.host and not end.discarded for end in run.rounds)
+        names = self.probe.undisturbed if done < (self._options.rounds or 1) else ()
+        return Advice(frozenset(names), "rounds")
+
+    def _undisturbed(self) -> Mapping[str, Undisturbed]:
+        if self.probe and self.probe.undisturbed:
+            return self.probe.undisturbed
+        watches, processes = self._advice.undisturbed.items(), self.recorder.run.processes
+        return {name: undisturbed_run(name, seconds, processes) for name, seconds in watches}
 
     def _over_budget(self, more: float = 0.0) -> bool:
         return time.monotonic() - self._started + more > (self._options.budget or float("inf"))
@@ -130,14 +149,22 @@ class Schedule:
             self.stop("empty" if self._advice.benchmarks else self._advice.why)
         elif self._over_budget(self._round_seconds):
             self.stop("budget")
-        if self._why or self._finished + len(self._running) >= self._last_round:
+        undisturbed = self._undisturbed()
+        is_full = self._finished + len(self._running) >= self._last_round
+        if self._why or (self._running if undisturbed else is_full):
             return
         self._numbered += 1
         seed = f"{self._options.seed}/{self._numbered}"
         random.Random(seed).shuffle(shares)
         count = math.ceil(len(shares) / LARGEST_GROUP)
         names = {name for _, tasks in shares for task in tasks for name in task.reports}
-        begun = Round(f"{self._prefix}-{self._numbered}", len(names), len(shares), count)
+        begun = Round(
+            f"{self._prefix}-{self._numbered}",
+            len(names),
+            len(shares),
+            count,
+            undisturbed=undisturbed,
+        )
         self._running.append(begun)
         self._queue.extend(
             Group(begun, n + 1 if count > 1 else 0, shares[n::count], f"{seed}/{n}")
@@ -172,7 +199,11 @@ class Schedule:
             shares, begun = self._shares(), self._finished + len(self._running)
             likely = self._certain_rounds - begun if begun < self._certain_rounds else _ROUNDS_AHEAD
             rounds = math.ceil(min(likely, self._last_round - begun) / self._options.spread)
-            return shares * rounds if len(shares) <= LARGEST_GROUP and not self._why else []
+            return (
+                shares * rounds
+                if len(shares) <= LARGEST_GROUP and not (self._why or self._undisturbed())
+                else []
+            )
 
     def may_go_on(self) -> bool:
         """Asked before each benchmark, since a first round's length can't be foreseen."""
@@ -214,13 +245,15 @@ class Schedule:
         affordable = self._repeats_left > 0 and not self._over_budget(2 * seconds)
         discarded = bool(spoiled) and affordable
         probe = self.probe.id if self.probe else None
-        self.recorder.end(RoundEnd(ended.id, seconds, discarded, probe, self.host))
+        self.recorder.end(
+            RoundEnd(ended.id, seconds, discarded, probe, self.host, bool(ended.undisturbed))
+        )
         self._repeats_left -= discarded
         if discarded:
             self.progress.say(f"repeating a round, because {listed(spoiled)}")
             return
         self._round_seconds = seconds
-        self._advice = self._advise(self.recorder.run, self.recorder.given_up, self.host)
+        self._advice = self._advised()
         if not self.probe:  # a search tells of its probes, not of their rounds
             self._tell_of(ended)
 
@@ -229,7 +262,8 @@ class Schedule:
         size += f" in {counted(ended.cells, 'cell')}" if ended.cells < len(self.cells) else ""
         of = f"{'' if self._options.rounds else 'at most '}{self._last_round}"
         on = "" if self.host == LOCAL else f" on {self.host}"
-        self.progress.say(f"round {self._finished} of {of}{on}: {size}, {duration(ended.seconds)}")
+        title = "an undisturbed round" if ended.undisturbed else f"round {self._finished} of {of}"
+        self.progress.say(f"{title}{on}: {size}, {duration(ended.seconds)}")
         if self._advice.benchmarks:  # otherwise the report follows at once
             self.recorder.announce(self._advice.findings)
 

@@ -113,6 +113,7 @@ class SlurmRunner:
         device = header.options.device.partition(":")[0]  # Slurm chooses which
         seed = random.Random(group.seed).getrandbits(31)
         options = replace(header.options, rounds=1, budget=None, spread=1, seed=seed, device=device)
+        options = replace(options, covers_whole_jobs=False)  # which is judged here
         header = replace(header, cells=cells, tasks=tuple(tasks), options=options)
         left_out = frozenset(schedule.recorder.given_up).union(
             (cell.id, name)
@@ -121,7 +122,10 @@ class SlurmRunner:
             if task not in own
             for name in task.reports
         )
-        return _GroupJob(header, self._files, self._mounts, left_out, spool, schedule.probe)
+        probe = schedule.probe
+        if undisturbed := group.round.undisturbed:
+            probe = replace(probe or Probe("", {}, 0), undisturbed=undisturbed)
+        return _GroupJob(header, self._files, self._mounts, left_out, spool, probe)
 
     def _wait_for(self, job: str) -> str:
         pause, told = 0.5, set[str | None]({None})

@@ -53,6 +53,7 @@ def options_for(plan: Plan, selection: Selection, overrides: Overrides) -> Optio
             benchmark=tuple(selection.benchmark),
             only=tuple(selection.only),
             against=selection.against,
+            covers_whole_jobs=True,
         )
     )
 
@@ -128,6 +129,13 @@ def _check_benchmarks_unchanged(header: Header, plan: Plan) -> None:
 
 def _resumed(run: Run, plan: Plan, overrides: Overrides) -> Run:
     _check_benchmarks_unchanged(run.header, plan)
+    methods = {name: task.method for task in plan.benchmarks.tasks for name in task.reports}
+    measured = ((n, r) for p in run.processes for n, r in p.results.items() if r.samples)
+    if older := sorted({name for name, r in measured if r.method != methods.get(name, r.method)}):
+        raise UsageError(
+            f"run {run.header.id} timed {listed(older)} in the way of another version of "
+            "torch-matrix, so it can't be continued; leave out --resume"
+        )
     before = run.header.options
     options = overrides.applied_to(before)
     # Whoever asks for other rounds has seen the answer so far, and that look is paid for.

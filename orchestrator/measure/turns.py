@@ -4,6 +4,7 @@ The machine's speed changes within a fraction of a second. Blocks that follow ea
 meet the same speed, and so it cancels out of their ratio.
 """
 
+import bisect
 import random
 import re
 import time
@@ -17,7 +18,9 @@ from ..model.benchmark import BuiltinTask, CommandTask, FunctionTask, Task
 from ..model.cell import Cell
 from ..model.errors import MatrixError
 from ..stats.turns import are_plainly_apart, are_precise, typical_times
+from ..worker.protocol import Begin, Span, Undisturbed
 from ..worker.stalls import REASON as STALLED
+from .lockstep import counted_steps, like_the_first, next_turn
 from .room import Room
 
 # Seconds of turns for each cell, unless its worker needs more. A process that has few benchmarks
@@ -90,7 +93,9 @@ class Rules:
     make_room: Callable[[], None]  # ends the workers that were started for later
     sought: Mapping[str, float] | None = None  # by a search: each benchmark's gap, so far as known
     on_gpu: bool = False
-    cycles: Mapping[str, int] = field(default_factory=dict)  # by script: steps between long ones
+    undisturbed: Mapping[str, Undisturbed] = field(
+        default_factory=dict
+    )  # by script, in such a round
 
 
 def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> list[Reply]:
@@ -143,7 +148,7 @@ class Conductor:
         known = self._rules.sought
         sought = None if known is None else known.get(task.name, 0.0)
         least = _LEAST_FOR_A_SCRIPT if known is None else _LEAST_IN_A_SEARCH
-        return is_open_ended and min(spent) >= least and are_plainly_apart(warm, sought)
+        return is_open_ended and fmean(spent) >= least and are_plainly_apart(warm, sought)
 
     def _take_turns(self, task: Task, replies: dict[Member, Reply]) -> dict[Member, Reply]:
         """`replies` are those to `begin`. Returns those that the task ended with."""
@@ -153,33 +158,38 @@ class Conductor:
 
         blocks: dict[Member, list[float]] = {member: [] for member in waiting()}
         began = {member: member.seconds for member in blocks}
+        starts: list[int] = []  # of a script's turns
         while order := waiting():
             spent = {member: member.seconds - began[member] for member in order}
             needy = [member for member in order if replies[member]["needs_more"]]
             own = [blocks[member] for member in order]
-            warming = max(replies[member].get("warming", 0) for member in order)
-            # Cells may be alike in all of their other steps.
-            if not any(replies[member].get("awaits_a_long_step") for member in order) and (
-                (not needy and self._has_had_enough(task, own, list(spent.values())))
-                or self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values()))
-            ):
+            if not needy and self._has_had_enough(task, own, list(spent.values())):
                 break
+            turn = None
+            if isinstance(task, CommandTask):
+                told = [replies[member] for member in order]
+                warming = bisect.bisect_left(starts, counted_steps(told).after)
+                if self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values())):
+                    break
+                turn = next_turn(told, task.steps != "auto", self._shuffler)
+                starts.append(turn.after)
             if isinstance(task, FunctionTask):  # only cells that are far apart may skip passes
                 most = max(2 * self._allowance, _FAR_SLOWER * min(spent.values()))
                 order = [member for member in order if member in needy or spent[member] <= most]
             self._shuffler.shuffle(order)
             for member in order:
                 patience = _PATIENCE_IN_A_TURN if len(replies) > 1 else None
-                replies[member] = member.ask("go_on", True, 0, patience)
+                replies[member] = member.ask("go_on", True, turn, patience)
                 blocks[member] += filter(None, [replies[member].get("seconds")])
         if isinstance(task, BuiltinTask) and (timed := waiting()):
             for member, seconds in zip(
                 timed, typical_times([blocks[m] for m in timed]), strict=True
             ):
                 member.typical[task.name] = seconds
-        left_out = max((replies[member].get("warming", 0) for member in waiting()), default=0)
+        told = [replies[member] for member in waiting()]
+        counted = counted_steps(told) if told and isinstance(task, CommandTask) else None
         for member in waiting():
-            replies[member] = member.ask("go_on", False, left_out)
+            replies[member] = member.ask("go_on", False, counted)
             self._note_free_memory([replies[member]])
         return replies
 
@@ -189,8 +199,10 @@ class Conductor:
         has_company = any(other.is_live for other in self._members if other is not member)
         usual = self._longest_begin.get(task.name)
         patience = max(_PATIENCE_AT_THE_START, 2 * usual) if has_company and usual else None
-        cycle, before = self._rules.cycles.get(task.name, 0), member.seconds
-        reply = member.ask("begin", task.name, in_turns, cycle, patience)
+        how, before = Begin(in_turns, self._room.spans.get(task.name)), member.seconds
+        reply = member.ask("begin", task.name, how, patience)
+        if reply.get("span"):
+            self._room.spans.setdefault(task.name, Span(*reply["span"]))
         self._longest_begin[task.name] = max(usual or 0, member.seconds - before)
         member.has_run, member.is_out = True, bool(reply.get("of_the_cell"))
         member.is_live = reply["status"] == "waiting" or (
@@ -280,6 +292,20 @@ class Conductor:
     def _running(self, task: Task) -> list[Member]:
         return [m for m in self._members if task in m.tasks and not (m.lost or m.is_out)]
 
+    def _run_undisturbed(self, task: Task) -> None:
+        """One cell after another. The first decides how many steps they all take."""
+        self._vacate(wholly=True)
+        asked, members = self._rules.undisturbed[task.name], self._running(task)
+        self._shuffler.shuffle(members)
+        for member in (member for member in members if self._rules.may_go_on()):
+            self._rules.show(member.cell, f"{task.name}, undisturbed")
+            if not (asked.steps or asked.to_its_end):
+                asked = self._room.undisturbed.get((task.name, asked.seconds), asked)
+            member.has_run = True
+            if seen := member.ask("begin", task.name, Begin(undisturbed=asked)).get("whole_run"):
+                like = like_the_first(asked, seen.get("steps", 0), bool(seen.get("is_cut")))
+                self._room.undisturbed.setdefault((task.name, asked.seconds), like)
+
     def _run_all(self, tasks: Sequence[Task]) -> None:
         suspects = {}
         for task in tasks:
@@ -309,7 +335,11 @@ class Conductor:
             return {}
         holder.send("hold")
         holder.reply()
-        self._run_all(tasks)
+        if self._rules.undisturbed:
+            for task in (task for task in tasks if task.name in self._rules.undisturbed):
+                self._run_undisturbed(task)
+        else:
+            self._run_all(tasks)
         _tell_all(self._members, "finish")
         seen = holder.ask("release")
         return {"spoiled": ["the worker that held the device was lost"]} if holder.lost else seen

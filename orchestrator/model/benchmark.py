@@ -50,6 +50,7 @@ class CommandEntry(Entry):
     steps: str | None = None
     skip: NonNegativeInt | None = None
     output: str | None = None
+    watch: str | None = None
     params: Params = {}
 
 
@@ -65,6 +66,7 @@ class Task:
     name: str
     reports: dict[str, str | None]  # benchmark name -> the metric's named group
     digest: str = ""  # of everything that decides what is timed
+    series: str = ""  # the same, but for the project's own code, whose history it follows
     unit: str = "s"
     higher: bool = False  # is more better? Then samples are stored as 1/x
     cores: int | None = None
@@ -114,13 +116,14 @@ class CommandTask(Task):
     """One script, which may report several benchmarks."""
 
     kind: ClassVar[str] = "command"
-    method: ClassVar[int] = 3
+    method: ClassVar[int] = 4
 
     command: str
     metric: str | None = None
     steps: Literal["auto"] | int | None = None
     skip: int | None = None
     output: str | None = None
+    watch: float = 60.0  # seconds of steps in an undisturbed run
 
     @property
     def takes_turns(self) -> bool:

@@ -114,6 +114,16 @@ class OftenSlow:
     cell: str
 
 
+class Tally(NamedTuple):
+    """Over the pairs of one change of value: the processes that were far slower than their like."""
+
+    benchmark: str
+    cells: tuple[str, ...]
+    processes: int  # a side
+    slow_before: int
+    slow_after: int
+
+
 @dataclass(frozen=True)
 class Analysis:
     verdict: Verdict
@@ -126,6 +136,7 @@ class Analysis:
     set_aside: frozenset[tuple[str, str, str]] = frozenset()
     often_slow: tuple[OftenSlow, ...] = ()
     same_on_the_gpu: tuple[str, ...] = ()  # unclear benchmarks whose kernels took the same time
+    tallies: tuple[Tally, ...] = ()  # of a nightly
     # By cell and benchmark: the times, free of drift and outliers, that ratios are taken between.
     fitted_seconds: dict[tuple[str, str], float] = field(default_factory=dict)
 
@@ -141,6 +152,7 @@ class Advice:
     benchmarks: frozenset[str]
     why: str = "settled"
     cells: dict[str, frozenset[str]] = field(default_factory=dict)  # by benchmark, if not all
+    undisturbed: dict[str, float] = field(default_factory=dict)  # seconds by script, if it is such
     findings: tuple[Finding, ...] = ()  # that further rounds won't put in other words
 
     def wants(self, cell: str, benchmark: str) -> bool:

@@ -1,10 +1,10 @@
 """The table of metrics: the figures that are compared between cells."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields
 
 from .answer import Quantity, Slowdown
-from .run import STARTUP, Process, Result
+from .run import STARTUP, Process, Result, WholeRun
 
 OUTPUT, FAILURE = "output", "failure"
 # These are there or not. A search gives each cell a stand-in cost, and no report shows a ratio.
@@ -17,6 +17,10 @@ class Metric:
     subject: str  # how a sentence names it, with {} for the benchmark
     of_result: Callable[[Result, Process], float | None] | None = None
     of_process: Callable[[Process], float | None] | None = None  # for no one benchmark
+    of_whole_run: Callable[[WholeRun], float | None] | None = None
+    # Of a part of a script's job, which counts wherever time does. A change must be this much of
+    # the tolerance, taken on the whole job.
+    share_of_the_job: float | None = None
     least_difference: float = 0.0  # a smaller change is of no use to anyone, whatever its ratio
     depends_on_order: bool = False  # on what the process had run before
     unit: str = "seconds"  # or bytes
@@ -28,6 +32,16 @@ def _memory(result: Result, process: Process) -> float | None:
     # The resident set moves by some megabytes with the allocator's mood. A GPU's count is exact.
     floor = 32 << 20 if process.device == "cpu" else 1 << 20
     return None if result.memory is None else max(result.memory, floor)
+
+
+def _part(subject: str, figure: str, share: float) -> Metric:
+    def seconds(run: WholeRun) -> float | None:
+        return None if (value := getattr(run, figure)) is None else max(value, 1e-3)
+
+    # Starting and ending a process vary by a tenth of a second on an idle machine.
+    return Metric(
+        subject, of_whole_run=seconds, share_of_the_job=share, least_difference=0.25 * share
+    )
 
 
 METRICS = {
@@ -64,13 +78,42 @@ METRICS = {
     ),
     "fresh_heap": Metric("{} on a fresh heap", lambda result, _: result.fresh_heap),
     "device": Metric("the GPU time of {}", lambda result, _: result.device),
+    "whole_run": _part("the whole run of {}", "whole_run", 1),
+    "set_up": _part("the start-up of {}", "set_up", 1),
+    "first_step": _part("the first step of {}", "first_step", 1),
+    "all_steps": _part("the undisturbed steps of {}", "all_steps", 0.2),
+    "last_steps": _part("the last quarter of the steps of {}", "last_steps", 0.2),
+    "in_model": _part("the time in the model of {}", "in_model", 0.2),
+    "wind_down": _part("what follows the last step of {}", "wind_down", 1),
+    "memory_growth": Metric(
+        "the growth in memory of {}",
+        of_whole_run=lambda run: (
+            None if run.memory_growth is None else max(run.memory_growth, 8 << 20)
+        ),
+        share_of_the_job=1,
+        least_difference=32 << 20,
+        unit="bytes",
+        words=("larger", "smaller"),
+        slowdown="memory",
+    ),
+    "warm_up": Metric(
+        "the warm-up of {}", lambda result, _: result.warm_up_cost, share_of_the_job=1
+    ),
     OUTPUT: Metric("the output of {}", lambda *_: None, words=("change", "change back")),
     FAILURE: Metric("{}", lambda *_: None, words=("fail", "work again")),
 }
+OF_THE_WHOLE_JOB = tuple(name for name, metric in METRICS.items() if metric.share_of_the_job)
 # The figures of a result that reports show beside its time.
 SIDE_FIGURES = tuple(
-    f.name for f in fields(Result) if f.name in (*METRICS, "host", "gpu_idle") and f.name != OUTPUT
+    f.name
+    for f in fields(Result)
+    if f.name in (*METRICS, "host", "gpu_idle") and f.name not in (OUTPUT, *OF_THE_WHOLE_JOB)
 )
+
+
+def counts(metric: str, check: Collection[str]) -> bool:
+    """Whether a rise in it is a regression."""
+    return metric in check or (metric in OF_THE_WHOLE_JOB and "time" in check)
 
 
 def quantities_of(benchmarks: Iterable[str], metrics: Iterable[str]) -> list[Quantity]:
@@ -87,6 +130,8 @@ def costs_in(process: Process, metric: str) -> dict[str, float]:
     of_result, of_process = METRICS[metric].of_result, METRICS[metric].of_process
     if of_process:
         return {STARTUP: cost} if (cost := of_process(process)) else {}
+    if of_whole_run := METRICS[metric].of_whole_run:
+        return {n: cost for n, run in process.undisturbed.items() if (cost := of_whole_run(run))}
     assert of_result
     return {
         name: cost

@@ -1,7 +1,7 @@
 """What a nightly carries from one night to the next, and what it has to say."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .cell import Cell
 
@@ -29,6 +29,14 @@ class Alert:
         return self.kind, self.cell, self.benchmark, self.metric
 
 
+class SlowCount(NamedTuple):
+    """Processes on each side, and those that were far slower than their like."""
+
+    processes: int
+    slow_before: int
+    slow_after: int
+
+
 @dataclass(frozen=True)
 class Message:
     run: str | None
@@ -43,12 +51,15 @@ class NightlyState:
     latest: dict[str, Cell] = field(default_factory=dict)  # what `accept` would make normal
     alerts: tuple[Alert, ...] = ()
     outbox: tuple[Message, ...] = ()  # not yet delivered
-    # An older accepted build, still measured so that small steps since then add up.
+    # An older accepted build, still measured so that small steps and rare slow processes add up.
     anchors: dict[str, Cell] = field(default_factory=dict)
     # The most that the builds which were let go can have hidden, as log ratios by figure.
     slack: dict[str, dict[str, float]] = field(default_factory=dict)
     measured: dict[str, tuple[str, ...]] = field(default_factory=dict)  # in each accepted build
     matrix: str | None = None  # its path from the results folder, which projects may share
+    marks: tuple[str, ...] = ()  # digests that the project is known by, should it move
+    # For each of the latest nights, by benchmark, against the cell's oldest reference.
+    slow_counts: dict[str, tuple[dict[str, SlowCount], ...]] = field(default_factory=dict)
 
     def references(self, cell: str) -> dict[str, Cell]:
         kept = {ACCEPTED: self.accepted.get(cell), ANCHOR: self.anchors.get(cell)}

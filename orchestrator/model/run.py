@@ -1,8 +1,8 @@
 """A run: what was asked, and what each process measured. These records are the stored format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from statistics import median
+from dataclasses import dataclass, field, replace
+from statistics import fmean, median
 
 from .answer import Answer
 from .benchmark import Task
@@ -33,6 +33,7 @@ class Options:
     benchmark: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     against: str | None = None  # a ref. Only the `project` axis is compared then
+    covers_whole_jobs: bool = False  # an all-clear needs undisturbed runs, and enough processes
     extensions: int = 0  # times that it was resumed with other rounds, after a look at its data
 
 
@@ -88,8 +89,8 @@ class Result:
     step_of: str | None = None  # the name of its class
     parts: tuple[int, ...] = ()  # which of its models or datasets were timed, if not just the first
     gpu_idle: float | None = None  # as a fraction of those steps
-    cycle: int | None = None  # how many steps apart its long steps are, where they recur evenly
-    long_step: float | None = None  # the seconds of one
+    warm_up: int = 0  # how many of the first printed samples seemed to be that, in this process
+    warm_up_cost: float | None = None  # of those that its round leaves out: see counted_processes
     host_memory: int | None = None  # of a script on a GPU, whose `memory` is the GPU's
     fresh_heap: float | None = None  # the time before the allocator was settled
     variables: dict[str, str] = field(default_factory=dict)  # that the process set for itself
@@ -97,6 +98,12 @@ class Result:
     @property
     def seconds(self) -> float:
         return self.mean or self.typical or median(self.samples)
+
+    def without_first(self, warm_up: int) -> "Result":
+        if not (count := min(warm_up, len(self.samples) - 1)) > 0:
+            return self
+        cold, warm = self.samples[:count], self.samples[count:]
+        return replace(self, samples=warm, mean=fmean(warm), warm_up=0, warm_up_cost=sum(cold))
 
     @property
     def part_noun(self) -> str:
@@ -106,6 +113,24 @@ class Result:
     def way(self) -> str:
         """How it was measured. Figures that were taken in different ways don't compare."""
         return f"{self.method} {self.step or ''}".strip()
+
+
+@dataclass(frozen=True)
+class WholeRun:
+    """A script that ran undisturbed, and the seconds of each part of it."""
+
+    whole_run: float
+    watch: float = 0.0  # the seconds of steps that it was given
+    steps: int = 0
+    is_cut: bool = False  # it had not ended by itself
+    set_up: float | None = None
+    first_step: float | None = None
+    all_steps: float | None = None  # after the first
+    last_steps: float | None = None  # the last quarter
+    in_model: float | None = None  # as against waiting for data or requests
+    wind_down: float | None = None
+    memory: int = 0  # bytes, on the host and the GPU together
+    memory_growth: int | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +153,7 @@ class Process:
     gpu_mhz: tuple[int, ...] = ()
     gpu_celsius: int | None = None
     group: int = 0  # of the cells that took turns together, where a round had several
+    undisturbed: dict[str, WholeRun] = field(default_factory=dict)  # by benchmark
 
 
 @dataclass(frozen=True)
@@ -137,6 +163,7 @@ class RoundEnd:
     discarded: bool = False  # spoiled, and repeated
     probe: str | None = None  # the measurement of a search that it is part of
     host: str = LOCAL
+    is_undisturbed: bool = False
 
 
 @dataclass(frozen=True)
@@ -156,12 +183,26 @@ class Run:
     answer: Answer | None = None  # of a search that ended
 
     def rounds_on(self, host: str) -> int:
-        return sum(end.host == host and not end.discarded for end in self.rounds)
+        return sum(
+            end.host == host and not (end.discarded or end.is_undisturbed) for end in self.rounds
+        )
 
     @property
     def finished_rounds(self) -> int:
         return max(map(self.rounds_on, {end.host for end in self.rounds}), default=0)
 
     def counted_processes(self) -> list[Process]:
+        """What is warm-up in one cell of a round is left out of all."""
         discarded = {end.round for end in self.rounds if end.discarded}
-        return [p for p in self.processes if p.status == "ok" and p.round not in discarded]
+        counted = [p for p in self.processes if p.status == "ok" and p.round not in discarded]
+        left_out: dict[tuple[str, str], int] = {}
+        for process in counted:
+            for name, result in process.results.items():
+                if result.warm_up > left_out.get((process.round, name), 0):
+                    left_out[process.round, name] = result.warm_up
+
+        def warm(p: Process) -> Process:
+            own = {n: r.without_first(left_out.get((p.round, n), 0)) for n, r in p.results.items()}
+            return replace(p, results=own)
+
+        return list(map(warm, counted)) if left_out else counted

@@ -121,14 +121,15 @@ def read_history(
     wanted = wanted_values(only, (cell["axes"] for run in runs for cell in run["cells"]))
     # Another GPU, an edited benchmark or another way of measuring makes another series.
     series: dict[SeriesKey, list[Night]] = defaultdict(list)
+    # An edit of the project does not. Older runs have only the digest, which may lead to a series.
+    followed = {run["digests"][n]: own for run in runs for n, own in run["series"].items()}
     for night in ((each, cell) for each in runs for cell in each["cells"]):
         run, cell = night
         axes = json.dumps(cell["axes"], sort_keys=True)
         fits = all(cell["axes"].get(axis) in values for axis, values in wanted.items())
         for name in cell["seconds"] if fits else ():
-            series[name, axes, cell["device"], run["digests"][name], cell["ways"][name]].append(
-                night
-            )
+            work = followed.get(run["digests"][name], run["digests"][name])
+            series[name, axes, cell["device"], work, cell["ways"][name]].append(night)
     trends = [
         _trend(name, nights, threshold, results)
         for (name, *_), nights in series.items()

@@ -8,6 +8,7 @@ from ..analysis.cells import CellSummary
 from ..analysis.nightly import typed_cell
 from ..model.benchmark import benchmark_names
 from ..model.findings import Analysis, Finding
+from ..model.metrics import counts
 from ..model.nightly import NIGHT, Alert, NightlyState, is_reference
 from ..model.run import Run
 from ..model.text import listed
@@ -52,7 +53,7 @@ def alerts_of(
     run: Run, analysis: Analysis, summaries: Sequence[CellSummary], state: NightlyState
 ) -> list[Alert]:
     """All that is wrong tonight."""
-    checked = (f for f in analysis.findings if f.metric in run.header.options.check)
+    checked = (f for f in analysis.findings if counts(f.metric, run.header.options.check))
     alerts = [_regression_alert(finding, run) for finding in checked if finding.kind == "slower"]
     for summary in sorted(summaries, key=lambda summary: is_reference(summary.cell)):
         cell, where = typed_cell(summary.cell).id, cell_name(summary.cell, run)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..analysis.cells import is_incomplete, summarize
 from ..build.builder import BuildOptions
 from ..build.cells import announce, build_cells
 from ..diagnose.bisect import run_bisect
@@ -20,6 +21,7 @@ from ..model.question import BisectQuestion
 from ..model.run import STARTUP, Options, Run
 from ..model.text import digest
 from ..plan.planning import Plan, Selection, make_plan
+from ..plan.project_files import SNAPSHOT, can_be_had
 from ..report.model import Report
 from ..report.publishing import publish, report_on, write_beside
 from ..spec.expand import cell_for, narrow
@@ -30,6 +32,8 @@ from . import references, webhook
 from .alerts import Review, merged, reviewed
 from .evidence import evidence_by_cell
 from .messages import alerts_of, message_text, with_open_alerts
+from .occasional import occasional_alerts, with_tonights_counts
+from .own_code import marks_of, with_tonights_code
 from .pages import write_index
 
 
@@ -42,6 +46,10 @@ class NightlyOptions:
     webhook: str | None = None
     bisect_seconds: float | None = None
     webhook_format: str | None = None
+
+
+class NothingToResume(UsageError):
+    """Which is no failure of the nightly's, and so opens no alert."""
 
 
 def _save(state: NightlyState, file: NightlyStateFile, machine: Machine) -> None:
@@ -63,18 +71,24 @@ class _Night:
             replace(old, environment=None),
             "run `matrix accept` to compare later nights with tonight",
         )
-        if old.environment.name == tonight.name:
+        code = old.environment.resolved.get("project", "")
+        if not can_be_had(code, plan.benchmarks, self._machine.repositories()):
+            reason = f"the accepted code, {code[:14]}, is gone; {advice}"
+            return replace(lost, status="failed", reason=reason)
+        was, now = ({**e.resolved, "project": ""} for e in (old.environment, tonight))
+        if old.environment.name == tonight.name and was != now:
             reason = f"the accepted environment was changed in place; {advice}"
             return replace(lost, status="skipped", reason=reason)
         if self._machine.runtimes[old.environment.runtime].has(old.environment):
             return old
-        exact = exact_values(old)
+        exact = {a: v for a, v in exact_values(old).items() if a != "project" or a in old.axes}
         names = list(dict.fromkeys([*plan.axes, *old.axes]))
         alone = replace(plan, cells=[cell_for(exact, names, old.environment.runtime)])
         (again,) = build_cells(alone, self._machine, BuildOptions(), self._progress)
         # A wheel's path, or a folder, may hold another build by now.
         if again.environment and is_same_build(old.environment, again.environment, tonight):
-            return again
+            resolved = {**old.environment.resolved, **again.environment.resolved}
+            return replace(again, environment=replace(again.environment, resolved=resolved))
         why = again.reason or "What it was built from has changed."
         return replace(
             lost, status="failed", reason=f"the accepted environment is gone; {advice}. {why}"
@@ -90,13 +104,22 @@ class _Night:
     def _new_run(self, plan: Plan, options: Options) -> Run:
         asked, cells = self._asked, []
         announce(plan, self._progress)
-        for cell in build_cells(plan, self._machine, asked.building, self._progress):
+        built = build_cells(plan, self._machine, asked.building, self._progress)
+        for cell in with_tonights_code(built, plan, self._machine):
             for night, build in (*self._references(cell, plan), (TONIGHT, cell)):
                 cells.append(replace(build, axes={**cell.axes, NIGHT: night}))
         has_anchor = any(cell.axes[NIGHT] == ANCHOR for cell in cells)
         nights = (ACCEPTED, ANCHOR, TONIGHT) if has_anchor else (ACCEPTED, TONIGHT)
         plan = replace(plan, axes={**plan.axes, NIGHT: nights})
         return starting.new_run(plan, cells, options, asked.selection.file, "nightly")
+
+    def _has_ended(self, run: Run) -> bool:
+        """With nothing to mend, and no more rounds asked for. Its verdict is not tonight's."""
+        before = self._results.folder(run.header.id)
+        is_told = (before.path / "report.html").exists() and run.stops
+        is_whole = is_told and run.stops[-1].why not in ("interrupted", "budget")
+        is_same = run.header.options == before.read_header().options
+        return bool(is_whole and is_same and not is_incomplete(summarize(run)))
 
     def _measure(self) -> Report:
         asked = self._asked
@@ -106,6 +129,11 @@ class _Night:
         plan, selection = start.plan, start.selection
         whole = make_plan(replace(selection, only=()), self._machine) if selection.only else plan
         self._state = references.after_an_edit(self._state, whole.cells)
+        if start.resumed and self._has_ended(start.resumed):
+            raise NothingToResume(
+                f"the latest nightly, {start.resumed.header.id}, ran to its end, so there is "
+                "nothing to resume; leave out --resume"
+            )
         run = start.resumed or self._new_run(plan, start.options)
         folder = self._results.folder(run.header.id)
         return report_on(rounds.measure(run, plan, folder, self._machine, self._progress), folder)
@@ -124,7 +152,11 @@ class _Night:
             good, bad = exact_values(reference), exact_values(state.latest[cell])
             names = {str(a.benchmark) for a in alerts if a.cell == cell and a.benchmark != STARTUP}
             selection = replace(asked.selection, only=(), benchmark=sorted(map(glob.escape, names)))
-            at = [f"{other}={value}" for other, value in good.items() if other != axis]
+            if any(end.get(axis, "").startswith(SNAPSHOT) for end in (good, bad)):
+                yield "The project's code was not bisected, since not all of it was committed."
+                continue
+            held = {a: v for a, v in good.items() if a != axis and not v.startswith(SNAPSHOT)}
+            at = [f"{other}={value}" for other, value in held.items()]
             search = SearchOptions(selection, replace(asked.overrides, budget=left))
             try:
                 question = BisectQuestion(axis, good.get(axis), bad.get(axis), tuple(at))
@@ -162,6 +194,8 @@ class _Night:
     def run(self) -> Report:
         try:
             report = self._measure()
+        except NothingToResume:
+            raise
         except (MatrixError, OSError) as error:
             failed = Alert("failure", f"The nightly did not run: {error}")
             self._tell(merged(self._state, [failed], [], 0), None)
@@ -169,10 +203,13 @@ class _Night:
         run, options = report.run, report.run.header.options
         tonight = evidence_by_cell(run, report.analysis)
         wrong = alerts_of(run, report.analysis, report.cells, self._state)
+        self._state = with_tonights_counts(self._state, tonight)
+        steady = {alert.key for alert in wrong}
+        wrong += [a for a in occasional_alerts(self._state, tonight) if a.key not in steady]
         outcome = reviewed(self._state, tonight, wrong, options.threshold)
         state = references.after_the_night(outcome.state, tonight, options)
         lines = self._tell(replace(outcome, state=state), run.header.id)
-        unconfirmed = [a for a in state.alerts if a.key not in {each.key for each in wrong}]
+        unconfirmed = [a for a in state.alerts if a.key not in steady]
         report = with_open_alerts(report, unconfirmed, tonight)
         if report.analysis.verdict == "regression":
             lines.append("If the slowdown is expected, run: matrix accept")
@@ -182,17 +219,22 @@ class _Night:
         return report
 
 
+def _state_file(selection: Selection) -> NightlyStateFile:
+    return NightlyStateFile(selection.results_folder, selection.file, marks_of(selection.file))
+
+
 def run_nightly(asked: NightlyOptions, progress: Progress) -> Report:
     if asked.webhook:
         webhook.check_url(asked.webhook)
-    file = NightlyStateFile(asked.selection.results_folder, asked.selection.file)
+    asked = replace(asked, selection=replace(asked.selection, follows_scripts=True))
+    file = _state_file(asked.selection)
     with file.held():
         return _Night(asked, file, progress).run()
 
 
 def accept(selection: Selection) -> list[str]:
     """Returns the cells whose accepted environment changed."""
-    file = NightlyStateFile(selection.results_folder, selection.file)
+    file = _state_file(selection)
     if not file.path.exists():
         raise UsageError(f"no nightly of {selection.file} has run; `matrix nightly` comes first")
     with file.held():

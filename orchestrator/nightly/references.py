@@ -11,6 +11,7 @@ from ..model.findings import Comparison
 from ..model.nightly import ACCEPTED, ANCHOR, NIGHT, NightlyState
 from ..model.run import Options
 from .evidence import Evidence
+from .occasional import has_been_cleared
 
 _MOST_SLACK = 1 / 3  # of the threshold, so that at 3% a creep is seen by the time it is 4%
 
@@ -29,6 +30,7 @@ def accepting(state: NightlyState, builds: Mapping[str, Cell]) -> NightlyState:
         anchors=_without(state.anchors, builds),
         slack=_without(state.slack, builds),
         measured=_without(state.measured, builds),
+        slow_counts=_without(state.slow_counts, builds),
     )
 
 
@@ -40,6 +42,7 @@ def forgetting(state: NightlyState, cells: Collection[str]) -> NightlyState:
         anchors=_without(state.anchors, cells),
         slack=_without(state.slack, cells),
         measured=_without(state.measured, cells),
+        slow_counts=_without(state.slow_counts, cells),
         alerts=tuple(alert for alert in state.alerts if alert.cell not in cells),
     )
 
@@ -65,20 +68,28 @@ def _slack_after(
 
 
 def _moved_on(state: NightlyState, cell: str, evidence: Evidence, threshold: float) -> NightlyState:
-    """Tonight's build becomes the accepted one. An older one stays if a creep may hide."""
+    """Tonight's build becomes the accepted one.
+
+    An older one stays while a creep, or a slowdown in a few processes, may hide behind it.
+    """
     moved = accepting(state, {cell: evidence.build})
-    limit = _MOST_SLACK * math.log1p(threshold)
     if evidence.omissions:  # the older builds can't run some benchmark
         return moved
-    if anchor := state.anchors.get(cell):
-        since = _against(evidence, ANCHOR)
-        if _has_speed_up(since) and all(math.log(c.ratio) <= limit for c in since):
-            return moved
-        return replace(moved, anchors={**moved.anchors, cell: anchor})
-    slack = _slack_after(state.slack.get(cell, {}), _against(evidence, ACCEPTED))
-    if max(slack.values(), default=0.0) <= limit:
-        return replace(moved, slack={**moved.slack, cell: slack})
-    return replace(moved, anchors={**moved.anchors, cell: state.accepted[cell]})
+    limit, anchor = _MOST_SLACK * math.log1p(threshold), state.anchors.get(cell)
+    since = _against(evidence, ANCHOR if anchor else ACCEPTED)
+    slack = _slack_after(state.slack.get(cell, {}), since)
+    has_gained = anchor and _has_speed_up(since) and all(math.log(c.ratio) <= limit for c in since)
+    if not has_gained and (
+        max(slack.values(), default=0) > limit or not has_been_cleared(state, cell)
+    ):
+        anchors = {**moved.anchors, cell: anchor or state.accepted[cell]}
+        return replace(moved, anchors=anchors, slack=state.slack, slow_counts=state.slow_counts)
+    moved = moved if has_gained else replace(moved, slack={**moved.slack, cell: slack})
+    # Tonight's own build has had just one night, so the one before it stays.
+    is_new = anchor and ACCEPTED in evidence.references and not has_gained
+    return (
+        replace(moved, anchors={**moved.anchors, cell: state.accepted[cell]}) if is_new else moved
+    )
 
 
 def _may_move(state: NightlyState, cell: str, evidence: Evidence, options: Options) -> bool:
@@ -110,7 +121,7 @@ def after_the_night(
         state = replace(state, latest={**state.latest, cell: evidence.build})
         if cell not in state.accepted:
             state = accepting(state, {cell: evidence.build})
-        elif ACCEPTED in evidence.references:
+        elif evidence.references:
             if not _may_move(state, cell, evidence, options):
                 continue
             state = _moved_on(state, cell, evidence, options.threshold)

@@ -35,6 +35,7 @@ class Benchmarks:
     root: Path = Path()  # what the top of the copy stands for
     listed: tuple[Path, ...] = ()  # under `files`
     named: frozenset[Path] = frozenset()  # under `benchmarks`
+    scripts: frozenset[Path] = frozenset()  # those of commands, where they count as project's code
     is_whole: bool = False  # all else under the root is there too, as links
 
 
@@ -151,7 +152,13 @@ def _entry_tasks(i: int, matrix: Matrix, folder: Path, shared: str) -> _Found:
     if isinstance(entry, BuiltinEntry):  # the user's files can't change it
         return found, files
     own = _contents_digest(files, folder)
-    return [replace(task, digest=digest([task.digest, own, shared])) for task in found], files
+    of_the_benchmark = "" if isinstance(entry, CommandEntry) else own
+    return [
+        replace(
+            t, digest=digest([t.digest, own, shared]), series=digest([t.digest, of_the_benchmark])
+        )
+        for t in found
+    ], files
 
 
 def _whole_folder(matrix: Matrix, folder: Path) -> tuple[list[Path], list[Path]]:
@@ -162,7 +169,9 @@ def _whole_folder(matrix: Matrix, folder: Path) -> tuple[list[Path], list[Path]]
     return files, [top_of(folder, files, typed), *([working_tree(folder).root] if has_refs else [])]
 
 
-def read_benchmarks(matrix: Matrix, folder: Path, results: Path) -> Benchmarks:
+def read_benchmarks(
+    matrix: Matrix, folder: Path, results: Path, follows_scripts: bool = False
+) -> Benchmarks:
     listed = [existing(matrix, folder, typed, ("files", i)) for i, typed in enumerate(matrix.files)]
     files = [file for path in listed for file in files_in(path, results)]
     if sum(file.stat().st_size for file in files) > _MOST_BYTES:
@@ -170,12 +179,13 @@ def read_benchmarks(matrix: Matrix, folder: Path, results: Path) -> Benchmarks:
         raise matrix.origin.error(("files",), message)
     small, spanned = _whole_folder(matrix, folder) if matrix.whole_folder else ([], [])
     shared = _contents_digest([*files, *(file for file in small if file.suffix in CODE)], folder)
-    by_entry, named = [], []
+    by_entry, named, scripts = [], list[Path](), list[Path]()
     for i in range(len(matrix.entries)):
         found, own_files = _entry_tasks(i, matrix, folder, shared)
         by_entry.append(found)
-        named += own_files
-    files += [*named, *small]
+        is_followed = follows_scripts and isinstance(matrix.entries[i], CommandEntry)
+        (scripts if is_followed else named).extend(own_files)
+    files += [*named, *scripts, *small]
     # The copy keeps the layout, so that ../lib is still ../lib.
     root = Path(os.path.commonpath([folder, *listed, *spanned, *(file.parent for file in files)]))
     root = (
@@ -200,5 +210,6 @@ def read_benchmarks(matrix: Matrix, folder: Path, results: Path) -> Benchmarks:
         root=root,
         listed=tuple(listed),
         named=frozenset(named),
+        scripts=frozenset(scripts),
         is_whole=matrix.whole_folder,
     )

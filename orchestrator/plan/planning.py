@@ -49,6 +49,7 @@ class Selection:
     runtime: str | None = None
     secrets: Mapping[str, str] | None = field(default=None, repr=False)  # of a file that we wrote
     against: str | None = None  # the ref of the project that its working tree is compared with
+    follows_scripts: bool = False  # a command's script comes from a cell's commit, as `files` do
 
     @property
     def results_folder(self) -> Path:
@@ -246,7 +247,9 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     matrix = read_matrix(selection.file, selection.secrets)
     folder = existing(matrix, selection.file.parent.resolve(), matrix.folder, ("folder",))
     matrix = against.with_ref(matrix, selection.against) if selection.against else matrix
-    benchmarks = read_benchmarks(matrix, folder, selection.results_folder)
+    benchmarks = read_benchmarks(
+        matrix, folder, selection.results_folder, selection.follows_scripts
+    )
     requirements = read_requirements(matrix, folder)
     data = {
         name: existing(matrix, folder, path, ("data", name)).resolve()

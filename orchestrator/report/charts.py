@@ -8,7 +8,7 @@ from typing import Any
 from ..analysis.observed import Observed
 from ..model.answer import Bisection
 from ..model.fingerprint import ranked
-from ..model.metrics import WITHOUT_A_SIZE
+from ..model.metrics import WITHOUT_A_SIZE, counts
 from ..model.text import listed
 from .model import Report
 from .wording import changes, contrasted, direction, figures, settings, value_text
@@ -39,7 +39,9 @@ def effects(report: Report) -> Cut:
     """Findings with their joint intervals, then the other comparisons, the widest first."""
     rows: list[tuple[str, str, str, str, float, tuple[float, float] | None]] = []
     for f in report.analysis.findings:
-        if f.metric in ("time", *report.run.header.options.check) and not f.detail:
+        if (
+            f.metric == "time" or counts(f.metric, report.run.header.options.check)
+        ) and not f.detail:
             conditions = settings({a: v for a, v in f.cause.items() if a not in f.old})
             change = listed(changes(f.old, f.cause)) + "".join(f", with {c}" for c in conditions)
             rows.append((f.benchmark, f.metric, change, f.kind, f.ratio, f.interval))

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from ..analysis.cells import Measured
 from ..model.axes import describe
 from ..model.benchmark import benchmark_names
+from ..model.metrics import counts
 from ..model.nightly import is_reference
 from ..model.text import redact
 from .model import Report
@@ -24,7 +25,7 @@ def render(report: Report, width: int | None = None) -> str:
     slower = {
         (new, finding.benchmark): finding
         for finding in reversed(report.analysis.findings)
-        if finding.kind == "slower" and finding.metric in header.options.check
+        if finding.kind == "slower" and counts(finding.metric, header.options.check)
         for _, new in finding.pairs
     }
     omissions = report.analysis.not_compared

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from ..model.axes import describe
 from ..model.cell import Cell
 from ..model.findings import Analysis, Finding
+from ..model.metrics import counts
 from ..model.nightly import ANCHOR, NIGHT, as_typed
 from ..model.run import Run
 from ..model.text import counted, listed
+from .scripts import coverage_lines
 from .statements import effect, moved_with
 from .unsettled import failure_lines, unclear_lines
 from .wording import changes
@@ -39,19 +41,23 @@ def _finding_lines(run: Run, analysis: Analysis) -> Iterator[str]:
         )
         yield from filter(None, [moved_with(group[0])])
         if cells[group[0].ends[0]].axes[NIGHT] == ANCHOR:
-            yield "  It built up over several nights, in steps that were each too small to report."
+            yield "  It is against an older build, as no night since then showed enough to report."
 
 
 def nightly_lines(run: Run, analysis: Analysis) -> list[str]:
     options, omissions = run.header.options, analysis.not_compared
-    checked = [c for c in analysis.comparisons if c.metric in options.check]
+    checked = [c for c in analysis.comparisons if counts(c.metric, options.check)]
     lines, found = failure_lines(run, omissions), list(_finding_lines(run, analysis))
     if analysis.verdict == "regression":
         return [*lines, *found, *unclear_lines(run, omissions, checked, leads=False)]
     if analysis.verdict == "none":
         compared = counted(len({c.ends[1] for c in checked}), "cell")
         threshold = f"{options.threshold * 100:g}%"
-        return [f"No regression of {threshold} or more in the {compared} with a new build.", *found]
+        return [
+            f"No regression of {threshold} or more in the {compared} with a new build.",
+            *coverage_lines(run, checked),
+            *found,
+        ]
     lines += unclear_lines(run, omissions, checked, leads=not lines)
     nothing = (
         "Nothing was compared, since no cell has both an accepted build and a newer one. "

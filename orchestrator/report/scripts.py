@@ -1,14 +1,17 @@
 """What was found out about a user's script: its steps, and whether its output could be compared."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
-from ..analysis.cycles import usual_cycle
 from ..analysis.outputs import steady_output
+from ..analysis.whole_job import longest_runs, tolerance_of
 from ..model.benchmark import CommandTask
+from ..model.findings import Comparison
 from ..model.run import Process, Result, Run
-from ..model.text import listed
+from ..model.text import duration, listed
+from ..stats.occasional import LEAST_PROCESSES
 from .wording import cost_text, with_unit
 
 _MOST_SCRIPTS = 6
@@ -44,12 +47,31 @@ def _step_note(name: str, cells: Sequence[Sequence[Result]], on_gpu: bool) -> st
     if len(first.parts) > 1:
         step += f", on average over the {len(first.parts)} {first.part_noun}s that it takes in turn"
     rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=4)
-    note = f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
-    if not (cycling := [cell for cell in cells if usual_cycle(cell)]):
-        return note
-    long = _span(cycling, "long_step", lambda s: with_unit(s, None, s))
-    where = "In some cells, about" if len(cycling) < len(cells) else "About"
-    return f"{note} {where} one step in {usual_cycle(cycling[0])} takes {long}, which is counted."
+    return f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
+
+
+def coverage_lines(run: Run, checked: Sequence[Comparison] = ()) -> Iterator[str]:
+    """What an all-clear has seen of each script, and of the processes."""
+    by_name, options = defaultdict(list), run.header.options
+    for process in longest_runs(run).counted_processes():
+        for name, whole in process.undisturbed.items():
+            by_name[name].append(whole)
+    agrees = f"to within {tolerance_of(options) * 100:.2g}%"
+    for name, runs in list(by_name.items())[:_MOST_SCRIPTS]:
+        steps, seconds = min(each.steps for each in runs), min(each.whole_run for each in runs)
+        if any(each.is_cut for each in runs):
+            yield (
+                f"That covers the first {steps:,} steps of {name}, or {duration(seconds)}, which "
+                f"also agree {agrees} when undisturbed. A longer `watch` covers more."
+            )
+        else:
+            yield f"That covers all of {name}, which also agrees {agrees} when undisturbed."
+    fewest = min((c.rounds * len(c.pairs) for c in checked if c.state != "inert"), default=math.inf)
+    if options.covers_whole_jobs and fewest < LEAST_PROCESSES:
+        yield (
+            f"With {fewest} processes a side, an occasional slow one may have been missed. "
+            f"It takes {LEAST_PROCESSES} to rule out one in three."
+        )
 
 
 def script_notes(run: Run) -> Iterator[str]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..model.findings import Analysis, Comparison, Finding
-from ..model.metrics import OUTPUT, subject_of
+from ..model.metrics import OUTPUT, counts, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
+from .scripts import coverage_lines
 from .statements import effect, statement
 from .unsettled import failure_lines, unclear_lines
 from .wording import changes, settings
@@ -116,15 +117,19 @@ def _gpu_lines(analysis: Analysis, checked: Sequence[Comparison]) -> Iterator[st
 def side_lines(run: Run, analysis: Analysis) -> list[str]:
     """Changes in the metrics that have no say in the verdict."""
     check = run.header.options.check
-    explained = {repr(changes(f.old, f.cause)) for f in analysis.findings if f.metric in check}
-    others = [finding for finding in analysis.findings if finding.metric not in check]
+    explained = {
+        repr(changes(f.old, f.cause)) for f in analysis.findings if counts(f.metric, check)
+    }
+    others = [finding for finding in analysis.findings if not counts(finding.metric, check)]
     return list(_statements(others, _MOST_ASIDE, explained))
 
 
 def verdict_lines(run: Run, analysis: Analysis) -> list[str]:
     check, omissions = run.header.options.check, analysis.not_compared
-    checked = [comparison for comparison in analysis.comparisons if comparison.metric in check]
-    counting = [finding for finding in analysis.findings if finding.metric in check]
+    checked = [
+        comparison for comparison in analysis.comparisons if counts(comparison.metric, check)
+    ]
+    counting = [finding for finding in analysis.findings if counts(finding.metric, check)]
     found = [
         *_statements(counting, _MOST_STATEMENTS, set()),
         *_rebound_lines(analysis.rebounds),
@@ -132,7 +137,7 @@ def verdict_lines(run: Run, analysis: Analysis) -> list[str]:
     ]
     lines = failure_lines(run, omissions)
     if analysis.verdict == "none":
-        lines += [_all_clear(run, checked), *found]
+        lines += [_all_clear(run, checked), *coverage_lines(run, checked), *found]
     elif analysis.verdict == "regression":
         lines += [*found, *unclear_lines(run, omissions, checked, leads=False)]
     else:

@@ -20,6 +20,7 @@ from ..model.faults import telling_lines
 from ..model.progress import Progress
 from ..model.secrets import scrubbed
 from ..model.text import digest, redact
+from ..worker.protocol import Begin
 from .host import WORKER_FOLDER
 from .protocol import WORKER_PACKAGE, Sandbox
 
@@ -48,6 +49,7 @@ class WorkerJob:
     writable: Sequence[str] = ()  # with "/" among them, nothing is guarded
     is_container: bool = False  # which is a guard itself
     byte_code: str | None = None  # a folder for it, outside the user's
+    compiled_code: str | None = None  # a folder for the kernels that the cell's scripts compile
     downloads: str | None = None  # a folder for what the command's processes add to caches
     secrets: Sequence[str] = ()  # values to keep out of all that it writes
     compiled: Sequence[str] = ("torch",)
@@ -173,11 +175,11 @@ class Worker:
         self.send(request, *arguments)
         return self.reply()
 
-    def run(self, tasks: Sequence[str], cycle: int = 0) -> None:
+    def run(self, tasks: Sequence[str], sampled: int = 0) -> None:
         """By itself, outside any round. With no tasks, it only sees that torch loads."""
         self._ask("hold" if tasks else "inspect")
         for task in tasks:
-            reply = self._ask("begin", task, False, cycle)
+            reply = self._ask("begin", task, Begin(sampled=sampled))
             while reply["status"] == "waiting":
                 reply = self._ask("go_on", reply["needs_more"])
         self._ask("finish")

@@ -10,7 +10,9 @@ from ..model.benchmark import CommandEntry, CommandTask
 from ..model.errors import suggest
 from ..model.matrix import Origin, Place
 from ..model.text import digest
+from ..worker.script.units import declared_unit
 from .tasks import name_with, shared_fields
+from .units import parse_duration
 
 _PLACEHOLDER = r"(?<!\$)\{([\w.-]+)\}"  # ${NAME} is the shell's
 _SHELL_TOKEN = re.compile(rf"{_PLACEHOLDER}|\\.|['\"]", re.DOTALL)
@@ -63,6 +65,8 @@ def _problems(entry: CommandEntry) -> Iterator[tuple[Place, str]]:
         yield ("steps",), f'steps can\'t be "{entry.steps}"; write auto, or a number of steps'
     if entry.steps and entry.metric is not None:
         yield ("steps",), '"steps" and "metric" are two ways to time a script; keep one of them'
+    if entry.watch and not entry.steps:
+        yield ("watch",), '"watch" is for a script with "steps"; add those, or remove it'
     if entry.metric is None:
         for key in sorted({"unit", "better", "skip"} & entry.model_fields_set):
             yield (key,), f'"{key}" describes a metric; add one, or remove it'
@@ -87,6 +91,7 @@ def check_command(entry: CommandEntry, place: Place, origin: Origin) -> None:
 def _task(entry: CommandEntry, values: Mapping[str, str]) -> CommandTask:
     command = _shell_line(entry.command, values)
     unit = entry.unit or ("/s" if entry.better == "higher" else "s")
+    is_a_rate = "better" not in entry.model_fields_set and declared_unit(unit).is_rate
     script = next((w for w in command_words(command) if w.endswith((".py", ".sh"))), "script")
     name = name_with(entry.name or PurePosixPath(script).stem, values)
     groups = re.compile(entry.metric).groupindex if entry.metric else {}
@@ -104,7 +109,8 @@ def _task(entry: CommandEntry, values: Mapping[str, str]) -> CommandTask:
         skip=entry.skip,
         output=entry.output,
         unit=unit,
-        higher=entry.better == "higher",
+        watch=parse_duration(entry.watch) if entry.watch else CommandTask.watch,
+        higher=entry.better == "higher" or is_a_rate,
         digest=digest([command, entry.metric, unit, entry.better, entry.cores, *options]),
     )
 

@@ -99,6 +99,8 @@ def _entry(raw: EntrySchema, place: Place, origin: Origin) -> Entry:
     if isinstance(entry, CommandEntry):
         check_command(entry, place, origin)
     _converted(parse_duration, entry.timeout, (*place, "timeout"), origin)
+    if isinstance(entry, CommandEntry) and entry.watch:
+        _converted(parse_duration, entry.watch, (*place, "watch"), origin)
     return entry
 
 

@@ -89,6 +89,8 @@ def exact_values(cell: Cell) -> dict[str, str]:
     typed = typed_of(cell)
     if cell.request and cell.request.torch and "torch" in resolved:
         typed.setdefault("torch", cell.request.torch)
+    if "project" in resolved:  # which a nightly follows even where it is no axis
+        typed["project"] = resolved["project"]
     return {
         axis: _exact(axis, value, resolved[axis]) if axis in resolved else value
         for axis, value in typed.items()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from ..model.benchmark import BENCHMARK_KINDS, as_list
-from ..model.metrics import FAILURE, METRICS
+from ..model.metrics import FAILURE, METRICS, OF_THE_WHOLE_JOB
 from ..model.runtimes import AUTO, RUNTIME_CHOICES
 
 
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     MetricName = str
     RuntimeName = str
 else:
-    MetricName = Literal[tuple(name for name in METRICS if name != FAILURE)]
+    MetricName = Literal[
+        tuple(name for name in METRICS if name not in (FAILURE, *OF_THE_WHOLE_JOB))
+    ]
     RuntimeName = Literal[RUNTIME_CHOICES]
 
 

@@ -4,13 +4,14 @@ import contextlib
 import glob
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from ..model.axis_kinds import UNSET
 from ..model.errors import MatrixError, UsageError
 from ..model.nightly import NightlyState
 from ..model.text import digest
@@ -35,12 +36,22 @@ def nightly_states(results: Path) -> list[NightlyState]:
     return [_read(path) for path in sorted(results.glob("nightly/*.json"))]
 
 
-def _place(results: Path, matrix: Path, relative: str) -> Path:
+def _may_be_of(state: NightlyState, matrix: Path, marks: Collection[str]) -> bool:
+    """A checkout that is gone may have been another project's."""
+    if state.marks:
+        return bool(set(state.marks) & set(marks))
+    text = matrix.read_text(errors="replace") if matrix.is_file() else ""
+    typed = {value for cell in state.latest.values() for value in cell.axes.values() if value}
+    return all(value in text or value == UNSET for value in typed)
+
+
+def _place(results: Path, matrix: Path, relative: str, marks: Collection[str]) -> Path:
     """Named after the matrix. Where another project's has that name, after its path too."""
     folder = results / "nightly"
     plain, own = (folder / f"{matrix.name}{more}.json" for more in ("", f".{digest(relative)}"))
     files = sorted(folder.glob(f"{glob.escape(matrix.name)}.{'?' * len(digest(relative))}.json"))
-    owners = {path: _read(path).matrix for path in (plain, *files) if path.exists()}
+    states = {path: _read(path) for path in (plain, *files) if path.exists()}
+    owners = {path: state.matrix for path, state in states.items()}
     ours = [path for path, owner in owners.items() if owner == relative]
     for path, owner in owners.items():
         if owner is None:  # it names no matrix, so the runs must tell
@@ -49,15 +60,17 @@ def _place(results: Path, matrix: Path, relative: str) -> Path:
             is_free = has_runs or not runs.oldest_first()
         else:  # a project that has moved takes its state along
             is_free = not (results.resolve() / owner).resolve().exists()
+            is_free = is_free and _may_be_of(states[path], matrix, marks)
         if is_free:
             ours.append(path)
     return ours[0] if ours else own if plain in owners else plain
 
 
 class NightlyStateFile:
-    def __init__(self, results: Path, matrix: Path) -> None:
+    def __init__(self, results: Path, matrix: Path, marks: tuple[str, ...] = ()) -> None:
+        self._marks = marks
         self._matrix = os.path.relpath(matrix.resolve(), results.resolve())
-        self.path = _place(results, matrix, self._matrix)
+        self.path = _place(results, matrix, self._matrix, marks)
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -75,6 +88,6 @@ class NightlyStateFile:
         return _read(self.path) if self.path.exists() else NightlyState()
 
     def write(self, state: NightlyState) -> None:
-        owned = replace(state, matrix=self._matrix)
+        owned = replace(state, matrix=self._matrix, marks=self._marks)
         record = without_credentials(_STATE.dump_python(owned, mode="json"))
         write_whole(self.path, json.dumps({"format": FORMAT, **record}, indent=1).encode())

@@ -12,7 +12,7 @@ from ..model.run import Result, Run
 from .files import write_whole
 from .runs import FORMAT, RunFolder
 
-_LAYOUT = 3  # raise it with any new key, and old summaries are made again
+_LAYOUT = 4  # raise it with any new key, and old summaries are made again
 
 
 class CellMedians(TypedDict):
@@ -32,6 +32,7 @@ class Summary(TypedDict):
     kind: str
     created: str
     source: str | None
+    series: dict[str, str]
     digests: dict[str, str]
     units: dict[str, tuple[str, bool]]  # of what is no plain time, and whether more is better
     cells: list[CellMedians]
@@ -73,12 +74,14 @@ def _summarize(run: Run) -> Summary:
             )
         )
     digests = {name: task.digest for task in header.tasks for name in task.reports}
+    series = {name: task.series for task in header.tasks for name in task.reports if task.series}
     return Summary(
         id=header.id,
         kind=header.kind,
         created=header.created,
         source=header.source,
         digests=digests,
+        series=series,
         units={
             name: (task.unit, task.higher)
             for task in header.tasks

@@ -19,7 +19,7 @@ from .guard.enclosure import Writes
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_KEPT_BYTES = 8 << 20  # at each end of the output
+KEPT_BYTES = 8 << 20  # at each end of the output
 _POLL_SECONDS = 0.05
 _libc = ctypes.CDLL(None)
 
@@ -66,6 +66,7 @@ class Child:
         variables: Mapping[str, str],
         guard: Guard,
         cpus: Sequence[int],
+        kept_bytes: int = KEPT_BYTES,
         **options: Any,
     ) -> None:
         def prepare() -> None:
@@ -94,7 +95,7 @@ class Child:
         self.started = time.perf_counter()
         self._enclosure.started()
         self.peak_memory = 0  # of its largest process, once it has finished
-        self._head = bytearray()
+        self._head, self._kept_bytes = bytearray(), kept_bytes
         self._tail: deque[bytes] = deque()
         self._tail_size = self._dropped = 0
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -103,15 +104,19 @@ class Child:
     def _read(self) -> None:
         assert self.process.stdout
         while chunk := os.read(self.process.stdout.fileno(), 1 << 16):
-            if len(self._head) < _KEPT_BYTES:
+            if len(self._head) < self._kept_bytes:
                 self._head += chunk
                 continue
             self._tail.append(chunk)
             self._tail_size += len(chunk)
-            while self._tail_size > _KEPT_BYTES:
+            while self._tail_size > self._kept_bytes:
                 size = len(self._tail.popleft())
                 self._tail_size -= size
                 self._dropped += size
+
+    @property
+    def is_abridged(self) -> bool:
+        return bool(self._dropped)
 
     def _kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

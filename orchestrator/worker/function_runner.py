@@ -10,8 +10,9 @@ from typing import Any, Mapping, Sequence
 from .failures import with_guard_advice
 from .guard.choosing import Guard
 from .outcome import Outcome
+from .protocol import Begin, GoOn
 from .session import Session
-from .variables import with_empty_caches
+from .variables import with_caches_in
 
 _START_SECONDS = 600  # for an import from a cold network disk
 
@@ -26,7 +27,7 @@ class FunctionRunner:
         opening_cpus: Sequence[int],
     ) -> None:
         self._root = Path(job["root"])
-        self._variables = with_empty_caches(variables, job, guard.policy.shared / "caches")
+        self._variables = with_caches_in(variables, job, guard.policy.shared / "caches")
         self._guard, self._outcome, self._opening_cpus = guard, outcome, opening_cpus
         self._session: Session | None = None
         self._loaded: dict[str, Any] = {}
@@ -63,15 +64,15 @@ class FunctionRunner:
         self._owes_a_fingerprint = True
         return None
 
-    def begin(self, task: Mapping[str, Any], cpus: Sequence[int], _: bool) -> dict[str, Any]:
+    def begin(self, task: Mapping[str, Any], cpus: Sequence[int], _: Begin) -> dict[str, Any]:
         if problem := self.open(cpus):
             return problem
         assert self._session
         self._task, self._session.spent = task, 0.0
         return self._ask("begin", task)
 
-    def go_on(self, more: bool, _: int) -> dict[str, Any]:
-        return self._ask("go_on", more)
+    def go_on(self, go_on: GoOn) -> dict[str, Any]:
+        return self._ask("go_on", go_on.more)
 
     def _ask(self, request: str, argument: Any) -> dict[str, Any]:
         assert self._session

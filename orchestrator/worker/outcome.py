@@ -21,6 +21,7 @@ class Outcome:
         self.startup: dict[str, float] = {}
         self._whole: dict[str, Any] = {"status": "ok"}
         self.results: dict[str, dict[str, Any]] = {}
+        self.undisturbed: dict[str, dict[str, Any]] = {}
         self._log: list[str] = []
 
     def hide(self, variables: Mapping[str, str]) -> None:
@@ -59,5 +60,10 @@ class Outcome:
         folder.mkdir(exist_ok=True)
         (folder / "log").write_text(self.printed, encoding="utf-8")
         found = {"results": self.results, "startup": self.startup, "fingerprint": self.facts}
-        more = {"discarded": self._discarded, "denied": self.denied, **more}
+        more = {
+            "undisturbed": self.undisturbed,
+            "discarded": self._discarded,
+            "denied": self.denied,
+            **more,
+        }
         (folder / "result.json").write_text(json.dumps({**self._whole, **found, **more}))

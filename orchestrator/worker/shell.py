@@ -23,7 +23,7 @@ def main(job_path: Path) -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(3)
     shared, enclosure = guard.policy.shared, guard.enclose()
-    own = variables.with_empty_caches(variables.for_benchmarks(job), job, shared / "caches")
+    own = variables.with_caches_in(variables.for_benchmarks(job), job, shared / "caches")
     environment = hooked_variables(own, job, Path(tempfile.mkdtemp(dir=shared)))
     # A start-up file could put another Python first on the path.
     command = job["command"] or (["bash", "--norc"] if shutil.which("bash") else ["sh"])

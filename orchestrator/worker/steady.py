@@ -13,7 +13,6 @@ _LONGEST_START = 64
 _UNEVEN = 0.25  # of a cycle's length, as blocks of steps don't line up with it exactly
 _FEWEST_CALLS = 16  # twice the usual period of gradient accumulation
 _WAIT_FOR_A_SPIKE = 3  # times the usual watch, within which a cost that recurs does so
-_DRIFT = 1.5  # between the first quarter of the steps and the last
 
 
 def mean(costs: Sequence[float]) -> float:
@@ -87,13 +86,3 @@ def halves_agree(costs: Sequence[float], tolerance: float) -> bool:
     half = len(costs) // 2
     first, second = (mean(whole_cycles(part)) for part in (costs[: half or 1], costs[half:]))
     return abs(first - second) <= tolerance * second
-
-
-def keeps_drifting(costs: Sequence[float]) -> bool:
-    size = len(costs) // 4
-    if size < 4:
-        return False
-    quarters = [mean(costs[part * size : (part + 1) * size]) for part in range(4)]
-    rising = quarters if quarters[0] < quarters[-1] else quarters[::-1]
-    steadily = all(later > _SLOWER * earlier for earlier, later in zip(rising, rising[1:]))
-    return steadily and rising[-1] > _DRIFT * rising[0]

@@ -24,6 +24,7 @@ from .inspecting.packages import survey
 from .job import open_job
 from .nvml import Gpu
 from .outcome import Outcome
+from .protocol import Begin, GoOn, Span
 from .script.running import ScriptRunner
 from .signals import announce
 from .watch import Watch
@@ -44,11 +45,9 @@ class Runner(Protocol):
 
     def set_up(self, task: Mapping[str, Any]) -> None: ...
 
-    def begin(
-        self, task: Mapping[str, Any], cpus: Sequence[int], in_turns: bool
-    ) -> dict[str, Any]: ...
+    def begin(self, task: Mapping[str, Any], cpus: Sequence[int], how: Begin) -> dict[str, Any]: ...
 
-    def go_on(self, more: bool, left_out: int) -> dict[str, Any]: ...
+    def go_on(self, go_on: GoOn) -> dict[str, Any]: ...
 
     def close(self) -> None: ...
 
@@ -139,25 +138,26 @@ class Supervisor:
         is_stalled = self._stalls.has_struck and reply["status"] == "failed"
         return {**reply, "reason": stalls.REASON} if is_stalled else reply
 
-    def begin(
-        self, name: str, in_turns: bool, cycle: int, patience: float | None = None
-    ) -> dict[str, Any]:
+    def begin(self, name: str, how: Sequence[Any], patience: float | None = None) -> dict[str, Any]:
         """Run the task up to its first turn, or to its end if it takes none.
 
-        `cycle` is how many steps apart earlier processes saw a script's long steps, or 0.
         With `patience`, it fails once it has been idle for so many seconds.
         """
-        task, before = {**self._turn_to(name), "cycle": cycle}, self._free_memory()
+        task, before = self._turn_to(name), self._free_memory()
         with self._stalls.patient_for(patience):
-            reply = self._unless_stalled(self._runner.begin(task, self._order, in_turns))
+            reply = self._unless_stalled(self._runner.begin(task, self._order, Begin.read(how)))
         if reply["status"] == "waiting":
             reply.update(headroom.since(before, self._free_memory()))
         return reply
 
-    def go_on(self, more: bool, left_out: int = 0, patience: float | None = None) -> dict[str, Any]:
-        """Take a turn, or else end the task, with its first turns `left_out` as warm-up."""
+    def go_on(
+        self, more: bool, span: Sequence[int] | None = None, patience: float | None = None
+    ) -> dict[str, Any]:
+        """Take a turn, or else end the task."""
         with self._stalls.patient_for(patience):
-            reply = self._unless_stalled(self._runner.go_on(more, left_out))
+            reply = self._unless_stalled(
+                self._runner.go_on(GoOn(more, Span(*span) if span else None))
+            )
         return reply if more else {**reply, "free": self._free_memory()}
 
     def vacate(self, wholly: bool) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from . import children
 from .guard.choosing import Guard
 from .outcome import Outcome
+from .protocol import Begin
 from .script.launching import python_shims
 from .script.running import ScriptRunner
 
@@ -26,7 +27,16 @@ def main(path: Path) -> None:
             "files": str(Path.cwd()),
             "project": str(Path.cwd()),
             "writable": ["/", str(Path.cwd())],  # the folder is a copy already
-            **dict.fromkeys(("is_whole", "is_a_commit", "is_container", "byte_code", "downloads")),
+            **dict.fromkeys(
+                (
+                    "is_whole",
+                    "is_a_commit",
+                    "is_container",
+                    "byte_code",
+                    "downloads",
+                    "compiled_code",
+                )
+            ),
             "absent": [],
             "tasks": [],
             "folder": ".",
@@ -41,7 +51,7 @@ def main(path: Path) -> None:
         variables = {**os.environ, "PATH": f"{python_shims(Path(root))}:{os.environ['PATH']}"}
         outcome = Outcome({}, ())
         ScriptRunner(job, variables, Guard(job, Path(root), variables), outcome).begin(
-            task, None, in_turns=False
+            task, None, Begin()
         )
     result = outcome.results[asked["benchmark"]]
     if result["status"] != "ok":

@@ -102,10 +102,10 @@ def for_benchmarks(job: Mapping[str, Any]) -> dict[str, str]:
     return _overridden(variables, job, {"PYTHONHASHSEED": variables.get("PYTHONHASHSEED", "0")})
 
 
-def with_empty_caches(
+def with_caches_in(
     variables: Mapping[str, str], job: Mapping[str, Any], folder: Path
 ) -> dict[str, str]:
-    """Kernels that an earlier process compiled would hide the cost of the first call."""
+    """For compiled kernels, which the user's own caches would share between cells."""
     return _overridden(variables, job, {name: str(folder / name) for name in _CACHES})
 
 

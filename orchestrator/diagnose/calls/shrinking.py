@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...analysis.cycles import cycles_in
 from ...analysis.observed import Observed
 from ...model.answer import Gap, Quantity
 from ...model.benchmark import BuiltinTask, CommandTask, Task
@@ -41,13 +40,12 @@ class Shrinker:
         self._task = session.task_of(self._name)
         observed = Observed(subject.run)
         self._results = [observed.result(cell.id, self._name) for cell in subject.cells]
-        session.cycles |= cycles_in(subject.run.processes)
         self.conditions: tuple[dict[str, str], dict[str, str]] = {}, {}
         self.problem: str | None = None
 
     @property
     def cycle(self) -> int:
-        return self._session.cycles.get(self._name, 0)
+        return 0
 
     def _look_into(self, side: str, typed: Mapping[str, str], task: Task) -> Mapping[str, Any]:
         self._session.progress.say(f"looking into the {side} cell")

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...analysis.cycles import cycles_in
 from ...analysis.observed import Observed
 from ...build.context import scripts_digest
 from ...build.pinning import Pinner
@@ -146,7 +145,7 @@ def _cost_unit(task: Task) -> str:
 def _timer_files(task: CommandTask, subject: Subject) -> dict[str, str | Path]:
     """Finding a script's steps, and reading its units, take the code that measured it."""
     device = subject.run.header.options.device.partition(":")[0]
-    own = {**asdict(task), "cycle": cycles_in(subject.run.processes).get(subject.benchmark, 0)}
+    own = asdict(task)
     asked = {"task": own, "benchmark": subject.benchmark, "device": device}
     sources = (p for p in host.WORKER_FOLDER.rglob("*.py") if p.parent.name != "suite")
     return {

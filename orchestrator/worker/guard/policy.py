@@ -94,7 +94,7 @@ def policy_for(job: Mapping[str, Any], root: Path, variables: Mapping[str, str])
     stores = [s for s in _model_stores(folders) if not is_within(working, [s])] if folders else []
     folders = {name: path for name, path in folders.items() if not is_within(working, [path])}
     likely = [*_named_places(job, working, variables), *folders.values(), str(root)]
-    writable = [*job["writable"], *stores, job["byte_code"]]
+    writable = [*job["writable"], *stores, job["byte_code"], job["compiled_code"]]
     return Policy(
         root=root,
         project=job["project"],

@@ -9,14 +9,16 @@ import time
 from pathlib import Path
 from typing import Any, Mapping
 
-from ..children import Child
+from ..children import KEPT_BYTES, Child
 from ..guard.choosing import Guard
+from ..protocol import PATIENCE, Begin, GoOn
 from ..variables import changed
 from .baton import Baton
 from .judging import Execution
 from .launching import hooked_variables, shell_command
 
 _POLL_SECONDS = 0.05
+_READ_BYTES = 128 << 20  # at each end of an output that holds figures
 
 
 def _unhooked(reports: Path) -> list[str]:
@@ -33,8 +35,8 @@ class Running:
         job: Mapping[str, Any],
         variables: Mapping[str, str],
         guard: Guard,
+        how: Begin,
         gated: bool = False,
-        in_turns: bool = False,
     ) -> None:
         self._task, self._reports = task, Path(tempfile.mkdtemp(dir=job["shared"]))
         self._baton = Baton(self._reports)
@@ -43,6 +45,7 @@ class Running:
             job,
             self._reports,
             steps=task["steps"],
+            undisturbed=how.undisturbed,
             timeout=task["timeout"],
             home=task.get("home"),
             watch_clocks=bool(task["metric"]) and job["device"] == "cuda" and not job["profile"],
@@ -51,15 +54,22 @@ class Running:
             (self._reports / "gate").touch()
         self._may_wait = gated
         self._waited, self._waits_since, self._waits = 0.0, 0.0, 0
-        self.tell(in_turns, task.get("cycle", 0))
-        self._child = Child(shell_command(task["command"]), self._hooked, guard, task["cpus"])
+        self.tell(how)
+        is_read = task["metric"] or task["output"]
+        self._child = Child(
+            shell_command(task["command"]),
+            self._hooked,
+            guard,
+            task["cpus"],
+            _READ_BYTES if is_read else KEPT_BYTES,
+        )
 
-    def tell(self, in_turns: bool, cycle: int) -> None:
+    def tell(self, how: Begin) -> None:
         """What is known only when its steps begin, which may be long after its start."""
-        (self._reports / "cycle").write_text(str(cycle))
-        self._takes_turns = in_turns and bool(self._task["steps"])
-        if self._takes_turns:
-            (self._reports / "turns").touch()
+        self._baton.tell(how)
+        self._takes_turns = how.in_turns and bool(self._task["steps"])
+        watched = PATIENCE * how.undisturbed.seconds if how.undisturbed else 0
+        self._timeout = self._task["timeout"] + watched
 
     def _seconds(self) -> float:
         return time.perf_counter() - self._child.started - self._waited
@@ -67,17 +77,17 @@ class Running:
     def _has_enough(self) -> bool:
         return (self._reports / "enough").exists()
 
-    def _hand_over(self, more: bool, left_out: int) -> None:
+    def _hand_over(self, go_on: GoOn) -> None:
         if self._waits_since:
             self._waited += time.perf_counter() - self._waits_since
             self._waits += self._takes_turns and not self._may_wait
             self._waits_since, self._may_wait = 0.0, False
-            self._baton.hand_over(more, left_out)
+            self._baton.hand_over(go_on)
 
-    def go_on(self, more: bool = True, left_out: int = 0) -> dict[str, Any] | None:
+    def go_on(self, go_on: GoOn) -> dict[str, Any] | None:
         """Until it waits, with this to say. None where it has no more turns to take."""
-        self._hand_over(more, left_out)
-        while (self._may_wait or self._takes_turns) and self._seconds() < self._task["timeout"]:
+        self._hand_over(go_on)
+        while (self._may_wait or self._takes_turns) and self._seconds() < self._timeout:
             if (report := self._baton.handed_back(_POLL_SECONDS)) is not None:
                 self._waits_since = time.perf_counter()
                 return report
@@ -88,9 +98,9 @@ class Running:
     def set_up(self) -> bool:
         """From the gate to the start of its first step. Returns whether it waits there."""
         (self._reports / "pause").touch()
-        self._hand_over(True, 0)
+        self._hand_over(GoOn(True))
         self._may_wait = True
-        return self.go_on() is not None
+        return self.go_on(GoOn(True)) is not None
 
     def abandon(self) -> str:
         printed = self._child.finish()
@@ -104,7 +114,7 @@ class Running:
         if self._has_enough():
             in_time = True
         else:
-            in_time = child.wait(self._task["timeout"] - self._seconds(), is_done)
+            in_time = child.wait(self._timeout - self._seconds(), is_done)
         seconds = self._seconds()
         printed = child.finish(has_ended_well=self._has_enough() or child.process.returncode == 0)
         found = [json.loads(path.read_text()) for path in sorted(reports.glob("*.json"))]
@@ -118,6 +128,8 @@ class Running:
             reports=[{**r, "variables": changed(r["variables"], child.variables)} for r in found],
             hooked={int(file.stem) for file in reports.glob("*.started")},
             unhooked=_unhooked(reports),
+            began=child.started,
+            is_abridged=child.is_abridged,
             writes=child.writes,
             has_waited=bool(self._waits),
         )

@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from .. import trackers
+from ..protocol import Undisturbed
+from .baton import how_to_run
 from .imports import around_import
 from .torch_state import is_data_loader_worker
 
@@ -56,7 +58,7 @@ class _Observer:
             from ..inspecting.inspection import Inspection
 
             files, folder, device = (self._request[key] for key in ("files", "folder", "device"))
-            cycle = int((self._folder / "cycle").read_text())
+            cycle = how_to_run(self._folder).sampled
             self._inspection = Inspection(files, folder, device, cycle)
             if not self._request["steps"]:
                 self._inspection.watch_it_whole()
@@ -97,7 +99,11 @@ class _Observer:
             self._gate.guard_the_gpu(torch)
         if self._clocks:
             self._clocks.watch(torch)
-        if self._request["steps"]:
+        if undisturbed := self._request["undisturbed"]:
+            from .whole_run import WholeRun
+
+            self._steps = WholeRun(torch, Undisturbed(*undisturbed), self._folder, self.report)
+        elif self._request["steps"]:
             from .steps import StepTimer
 
             self._steps = StepTimer(torch, self._request, self.report, self._inspection)
@@ -110,7 +116,10 @@ class _Observer:
         from .. import fingerprint, memory
 
         steps = self._steps and self._steps.result()
-        found = {"steps": steps, "gpu_memory": memory.gpu_peak()}
+        found = {
+            "whole_run" if self._request["undisturbed"] else "steps": steps,
+            "gpu_memory": memory.gpu_peak(),
+        }
         chose_its_gpu = os.environ.get("CUDA_VISIBLE_DEVICES") != self._request["visible_gpus"]
         if chose_its_gpu and found["gpu_memory"] is not None:
             found["gpus"] = fingerprint.visible_gpus()
@@ -154,6 +163,7 @@ class _Observer:
 
             found["profile"] = packages()
         found.update(self._about_torch() if self._has_torch else {})
+        found["own_seconds_before"] = self.own_seconds
         found["own_seconds"] = self.own_seconds + time.perf_counter() - began
         file.with_suffix(".draft").write_text(json.dumps(found))
         file.with_suffix(".draft").rename(file)

@@ -21,10 +21,6 @@ _IGNORES_THE_HOOK = re.compile(r"(-\S+ )*-[bBdOqsuv]*[EI]")
 _NAMES_PYTHON = re.compile(r"(^|[\s/])(python[\d.]*|torchrun)\b|\.py\b")
 _STEP_WORDS = {"optimizer": "optimizer step", "batch": "batch", "module": "module call"}
 _INSTEAD = "remove `steps` to time it whole, or give a `metric` that reads what it prints"
-_DRIFTS = (
-    "timed over steps whose cost keeps changing, so each cell may have timed other ones; "
-    "give `steps` a number"
-)
 
 
 class Execution(NamedTuple):
@@ -37,6 +33,8 @@ class Execution(NamedTuple):
     reports: Sequence[Report]
     hooked: set[int]  # the processes that ran our hook
     unhooked: Sequence[str]  # the arguments of those that didn't
+    began: float = 0.0  # by the clock that its processes share with us
+    is_abridged: bool = False  # what it printed
     writes: Writes = Writes()
     has_waited: bool = False  # for other cells, between its steps
 
@@ -135,10 +133,9 @@ def _by_steps(execution: Execution, timed: Sequence[Report]) -> dict[str, Any]:
         **{
             key: steps[key] for key in ("samples", "mean", "calls", "first_call", "window", "parts")
         },
-        **{key: steps.get(key) for key in ("cycle", "long_step")},
+        "span": steps["span"],
         "step": steps["kind"],
         "step_of": steps["name"],
-        "doubt": _DRIFTS if steps["drifts"] else None,
     }
 
 
@@ -158,6 +155,10 @@ def _by_metric(
 def _figures(
     task: Mapping[str, Any], group: str | None, execution: Execution, timed: Sequence[Report]
 ) -> dict[str, Any]:
+    if execution.is_abridged and (task["metric"] or task["output"]):
+        raise printed.Unreadable(
+            "it printed over 256 MB, which is too much to search for figures; make it print less"
+        )
     if task["steps"]:
         found = _by_steps(execution, timed)
     elif task["metric"]:
@@ -222,6 +223,32 @@ def results(
                     f"{ended}. It printed{f': {shown}' if shown else ' nothing'}"
                 )
     return found
+
+
+def whole_run(
+    task: Mapping[str, Any], job: Mapping[str, Any], execution: Execution, secrets: Iterable[str]
+) -> dict[str, Any]:
+    """Of an undisturbed run: the seconds of each part of it, or why it failed."""
+    text = scrubbed(execution.printed, secrets)
+    if crash := _crash(task, execution, text):
+        advised = failures.with_guard_advice(crash, text, execution.writes.denied)
+        return {"status": "failed", "reason": f"{advised}, when it ran on past the timed steps"}
+    stepping = [report for report in execution.reports if report.get("whole_run")]
+    if not stepping:
+        return {"status": "ok", "whole_run": {"whole_run": execution.seconds}}
+    report = max(stepping, key=lambda each: (each["whole_run"]["steps"], each["cpu_seconds"]))
+    seen, began = report["whole_run"], execution.began + report["own_seconds_before"]
+    whole = (
+        seen["last_ended"] - began if seen["is_cut"] else execution.seconds - report["own_seconds"]
+    )
+    parts = {
+        "whole_run": whole,
+        "set_up": seen["work_began"] - began,
+        "first_step": seen["first_ended"] - seen["work_began"],
+        "all_steps": seen["last_ended"] - seen["first_ended"],
+        "wind_down": None if seen["is_cut"] else whole - (seen["last_ended"] - began),
+    }
+    return {"status": "ok", "whole_run": {**seen, **parts}}
 
 
 def after_a_cold_run(warm: Mapping[str, Any], cold: Mapping[str, Any]) -> dict[str, Any]:

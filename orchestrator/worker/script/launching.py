@@ -109,6 +109,7 @@ def hooked_variables(
         "survey": job["profile"] and job["survey"],
         "watches_idle": job["watches_idle"],
         "steps": None,
+        "undisturbed": None,
         "watch_clocks": False,
         **asked,
     }

@@ -121,7 +121,8 @@ def read_metric(
     is_exact = _are_counts(numbers, declared, seconds)
     start = _warm_up(kept, costs) if skip is None else 0
     return {
-        "samples": costs[start:],
+        "samples": costs,
+        "warm_up": start,
         "mean": steady.mean(costs[start:]),
         "rounding": 0.0 if is_exact else _rounding(numbers[start:], costs[start:]),
         "first_call": costs[0] if is_time and start else None,

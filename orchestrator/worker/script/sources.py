@@ -11,7 +11,7 @@ import weakref
 from pathlib import Path
 from typing import Any, Callable
 
-from .timeline import BATCH, FEWEST_STEPS, KINDS, OPTIMIZER, Timeline, leading
+from .timeline import BATCH, FEWEST_STEPS, KINDS, MODULE, OPTIMIZER, Timeline, leading
 from .torch_state import is_data_loader_worker
 
 _MOST_TIMELINES = 8  # of each kind. Some scripts have an optimizer for every parameter
@@ -50,15 +50,20 @@ class Sources:
         self._timelines: dict[Timeline, tuple[type, Callable[[], object]]] = {}  # and its source
         self._retired: list[Timeline] = []  # that had steps to time, and made room for others
         self._full_until: dict[str, float] = {}
-        self.work_began = 0.0
+        self.work_began = self.began = 0.0
 
     @property
     def timelines(self) -> list[Timeline]:
         return list(self._timelines)
 
-    @property
-    def all_timelines(self) -> list[Timeline]:
-        return [*self._retired, *self._timelines]
+    def place_of(self, chosen: Timeline) -> list[int]:
+        """Its number, unless it is the first. Cells that timed different models don't compare."""
+        every = sorted([*self._retired, *self._timelines], key=lambda timeline: timeline.began)
+        alike = (t for t in every if t.kind == chosen.kind and t.steps > FEWEST_STEPS)
+        peers = [t for t in alike if t.kind != MODULE or t.name == chosen.name]
+        distinct = list(dict.fromkeys((each.name, each.size) for each in (*peers, chosen)))
+        place = distinct.index((chosen.name, chosen.size))
+        return [place + 1] if place else []
 
     def note_work(self) -> None:
         self.work_began = self.work_began or time.perf_counter()
@@ -101,7 +106,7 @@ class Sources:
         self._make_room_for(kind, now)
         name = str(getattr(source, "__name__", type(source).__name__))
         timeline = Timeline(kind, name, self.work_began)
-        timeline.began = now
+        timeline.began, self.began = now, self.began or now
         self._timelines[timeline] = type(source), weakref.ref(identity)
         return timeline
 

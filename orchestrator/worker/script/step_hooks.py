@@ -13,7 +13,7 @@ from .torch_state import is_capturing_a_graph
 
 
 class Listener(Protocol):
-    def note_work(self) -> None: ...
+    def note_work(self, kind: str) -> None: ...
 
     def note_optimizer(self) -> None: ...
 
@@ -38,7 +38,7 @@ def _hidden_from_the_compiler(function: Callable[..., Any]) -> Callable[..., Any
     return dynamo.disable(function) if dynamo else function
 
 
-def _watch_optimizers(torch: Any, listener: Listener, on_step: Callable[[], None]) -> None:
+def _watch_optimizers(torch: Any, listener: Listener, on_step: Callable[[], object]) -> None:
     module, cuda = sys.modules["torch.optim.optimizer"], torch.cuda
     watched: set[object] = set()
 
@@ -67,7 +67,7 @@ def _watch_optimizers(torch: Any, listener: Listener, on_step: Callable[[], None
 
 def _watch_data_loaders(listener: Listener) -> None:
     iterator = sys.modules["torch.utils.data.dataloader"]._BaseDataLoaderIter
-    _after(iterator, "__init__", lambda _: listener.note_work())
+    _after(iterator, "__init__", lambda _: listener.note_work(BATCH))
     # Each epoch has a new iterator, and the dataset stays.
     _after(iterator, "__next__", lambda own: listener.note_step(BATCH, own._dataset))
 
@@ -94,7 +94,7 @@ class _OutermostCalls:
             torch.compile = self._watching(torch.compile)
 
     def _outermost_call(self, source: Any, function: Any, args: Any, kwargs: Any) -> Any:
-        self._listener.note_work()
+        self._listener.note_work(MODULE)
         self._outermost = source
         try:
             returned = function(*args, **kwargs)
@@ -155,7 +155,10 @@ class _OutermostCalls:
         return compile
 
 
-def watch(torch: Any, listener: Listener) -> None:
+def watch(torch: Any, listener: Listener, keeps_wrapping: bool = False) -> None:
+    """Once an optimizer steps, modules are no longer watched, unless it `keeps_wrapping`."""
     calls = _OutermostCalls(torch, listener)
     _watch_data_loaders(listener)
-    _watch_optimizers(torch, listener, on_step=calls.stop_wrapping_modules)
+    _watch_optimizers(
+        torch, listener, on_step=bool if keeps_wrapping else calls.stop_wrapping_modules
+    )

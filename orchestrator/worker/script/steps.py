@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import threading
 import time
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .. import steady
-from . import long_steps, step_hooks, succession
+from ..protocol import Begin, Span
+from . import step_hooks
+from .baton import flush_the_output, hold_for_good, how_to_run
 from .sources import Sources
 from .timeline import (
     FEWEST_STEPS,
@@ -28,12 +29,14 @@ from .timeline import (
     has_enough,
     last_stretch,
     leading,
+    within,
     without_warm_up,
 )
-from .torch_state import graphs_compiled, is_capturing_a_graph
-from .turns import TURN_SECONDS, Turns
+from .torch_state import GpuClock, graphs_compiled
+from .turns import Turns
 
 _FIRST_LOOK, _LOOK_GROWTH = 2.0, 0.2  # seconds after the first step, then ever more rarely
+_BEFORE_TURNS, _LONGEST_WATCH = 0.08, 30.0  # seconds
 _WAIT_FOR_RANKS = 15.0
 _LAST_TURN_ON_A_GPU = 0.6  # seconds, which hold two of the driver's samples of its load
 
@@ -56,9 +59,10 @@ class StepTimer:
         self._sources.forget()
         self._lock = threading.RLock()  # a thread may fetch the batches
         self._next_look = self._timed_at = 0.0
-        self._device: int | None = None
+        self._clock = GpuClock(self._torch)
+        self._how = Begin()
         self._result: dict[str, Any] | None = None
-        self._turns = Turns(self._folder, self._home, keeps_every_step=bool(self._asked))
+        self._turns = Turns(self._folder, self._home)
         self._in_turns: Timeline | None = None
         self._inspected: Timeline | None = None
         self._has_enough = self._lingers = False
@@ -70,26 +74,13 @@ class StepTimer:
     def has_stepped(self) -> bool:
         return bool(self._sources.timelines)
 
-    def note_work(self) -> None:
+    def note_work(self, kind: str) -> None:
         if not self._sources.work_began:
             self._turns.wait_after_set_up(self._torch)
         self._sources.note_work()
 
     def note_optimizer(self) -> None:
         self._sources.will_train = True
-
-    def _event(self) -> Any:
-        cuda = self._torch.cuda
-        if not cuda.is_initialized() or is_capturing_a_graph(cuda):
-            return None
-        if self._device is None:
-            fullest = max(range(cuda.device_count()), key=cuda.memory_reserved)
-            if not cuda.memory_reserved(fullest):
-                return None
-            self._device = fullest
-        event = cuda.Event(enable_timing=True)
-        event.record(cuda.current_stream(self._device))
-        return event
 
     def note_step(self, kind: str, source: object, identity: object = None) -> None:
         with self._lock:
@@ -99,16 +90,18 @@ class StepTimer:
                 return
             if not (timeline := self._sources.stepped(kind, source, identity, now := self._now())):
                 return
-            self._next_look = self._next_look or now + _FIRST_LOOK
+            if not self._next_look:
+                self._next_look, self._how = now + _FIRST_LOOK, how_to_run(self._folder)
             if timeline is self._in_turns:
-                self._turns.count_a_step()
+                self._turns.count_a_step(timeline.steps)
             if is_marked := timeline.is_due_a_mark():
                 self._mark(timeline)
             if self._inspection:
                 self._inspect(timeline)
                 return
-            is_due = has_enough(timeline, self._asked) if self._asked else now > self._next_look
-            if is_due and not self._sources.awaits_better_steps(timeline):
+            if self._is_due_a_look(timeline, now) and not self._sources.awaits_better_steps(
+                timeline
+            ):
                 self._look(timeline)
             if is_marked and not self._result and self._turn_is_over(timeline):
                 self._wait_for_a_turn(timeline)
@@ -117,17 +110,13 @@ class StepTimer:
         if not self._inspected and self._sources.is_the_scripts(timeline):
             self._inspected = timeline
         is_over = timeline is self._inspected and not self._inspection.goes_on()
-        if is_over and (result := self._timing(timeline, is_cut=True)):
+        if is_over and (result := self._timing(timeline)):
             self._end_with(result, timeline)
 
     def _mark(self, timeline: Timeline) -> None:
         graphs, turns = graphs_compiled(), self._turns
         at, disturbances = time.perf_counter(), graphs + turns.disturbances
-        timeline.add(Mark(timeline.steps, at, self._event(), disturbances, graphs, turns.waited))
-
-    def _awaits_a_long_step(self, timeline: Timeline) -> bool:
-        cycle = int((self._folder / "cycle").read_text())
-        return not self._asked and long_steps.awaits_one(timeline, cycle)
+        timeline.add(Mark(timeline.steps, at, self._clock.event(), disturbances))
 
     def _pids(self, *suffixes: str) -> set[str]:
         return {file.stem for file in self._folder.iterdir() if file.suffix[1:] in suffixes}
@@ -136,32 +125,44 @@ class StepTimer:
         if self._turns.are_over or timeline.steps <= WARM_UP_STEPS + FEWEST_STEPS:
             return False
         if timeline is self._in_turns:
-            return self._turns.is_due
+            return timeline.steps >= self._turns.span.last
         # A short script has had enough steps by then, whatever its turns leave out.
-        is_brief = timeline.latest - timeline.began < TURN_SECONDS
+        is_brief = timeline.latest - timeline.began < _BEFORE_TURNS
         if is_brief or not self._sources.is_the_scripts(timeline):
             return False
         is_alone = len(self._pids(timeline.kind)) == 1
-        self._turns.are_over = not (is_alone and self._turns.apply_to(self._torch))
+        self._turns.are_over = not (
+            is_alone and self._how.in_turns and self._turns.apply_to(self._torch)
+        )
         return not self._turns.are_over
 
     def _wait_for_a_turn(self, timeline: Timeline) -> None:
-        if self._device is not None:
-            self._torch.cuda.synchronize(self._device)
+        self._clock.synchronize()
         self._in_turns, kept = timeline, without_warm_up(timeline.blocks(), None)
-        warm_from = kept[0].start.steps if kept else timeline.steps
         # A loader's batches come in bursts, which hide its waits from a median or from a few steps.
-        usual = max(steady.mean(costs(kept) or [TURN_SECONDS]), TURN_SECONDS / timeline.steps)
-        report = {
-            "needs_more": not self._has_enough,
-            "awaits_a_long_step": self._awaits_a_long_step(timeline),
-            "can_pause": bool(timeline.work_began),
-        }
-        self._turns.wait(timeline, warm_from, usual, report)
+        usual = max(steady.mean(costs(kept) or [_BEFORE_TURNS]), _BEFORE_TURNS / timeline.steps)
+        self._turns.wait(
+            {
+                "steps": timeline.steps,
+                "stride": timeline.stride,
+                "usual": usual,
+                "warm_from": kept[0].start.steps if kept else timeline.steps,
+                "needs_more": not self._has_enough,
+                "can_pause": bool(timeline.work_began),
+            }
+        )
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
-        elif self._turns.are_over and (result := self._timing(timeline, is_cut=True)):
-            self._end_with(result, timeline, self._last_turn if self._device is not None else 0)
+        elif self._turns.are_over and (result := self._timing(timeline)):
+            is_on_a_gpu = self._clock.device is not None
+            self._end_with(result, timeline, self._last_turn if is_on_a_gpu else 0)
+
+    def _is_due_a_look(self, timeline: Timeline, now: float) -> bool:
+        if self._asked:
+            return has_enough(timeline, self._asked)
+        if (span := self._how.span) and not self._in_turns and timeline.steps == span.last:
+            return True
+        return now > self._next_look
 
     def _look(self, stepped: Timeline) -> None:
         timeline = leading(self._sources.timelines)
@@ -171,14 +172,16 @@ class StepTimer:
         self._next_look = self._now() + max(age, _FIRST_LOOK) * _LOOK_GROWTH
         # One that has stopped may yet turn out to be a prelude.
         is_going = self._now() - timeline.latest < 2 * age / timeline.steps
-        every = self._sources.all_timelines
-        is_the_main_one = bool(self._asked) or succession.outlasts_the_earlier(timeline, every)
-        self._has_enough |= is_going and is_the_main_one and has_enough(timeline, self._asked)
-        self._has_enough |= succession.has_enough(timeline, every)
-        # In turns, all cells go on until each has enough, so that they span the same time.
+        if (span := self._how.span) and not (self._in_turns or self._asked):
+            self._has_enough |= timeline.steps >= span.last
+        else:
+            self._has_enough |= is_going and has_enough(timeline, self._asked)
+        # As where one short model follows another without end.
+        has_lasted = self._now() - self._sources.began > _LONGEST_WATCH
+        self._has_enough |= has_lasted and not self._asked and age < _LONGEST_WATCH / 2
+        # In turns, all cells go on until each has enough, so that they take the same steps.
         may_end = self._asked or self._turns.are_over or not self._in_turns
-        may_end = may_end and not self._awaits_a_long_step(timeline)
-        if self._has_enough and may_end and (result := self._timing(timeline, is_cut=True)):
+        if self._has_enough and may_end and (result := self._timing(timeline)):
             self._end_with(result, timeline)
 
     def _end_with(self, result: dict[str, Any], timeline: Timeline, last_turn: float = 0.0) -> None:
@@ -200,37 +203,31 @@ class StepTimer:
         out_of_patience = self._now() - self._timed_at > _WAIT_FOR_RANKS
         if pids(kind) <= pids("timed", "json") or out_of_patience:
             self._report()
-            for stream in (sys.stdout, sys.stderr):
-                with contextlib.suppress(AttributeError, OSError, ValueError):
-                    stream.flush()
+            flush_the_output()
             if pids(kind) <= pids("json") or out_of_patience:
-                # Held here, it can't be in the middle of writing a checkpoint when it is killed.
-                (self._folder / "enough").touch()
-                threading.Event().wait()
+                hold_for_good(self._folder)
 
-    def _timing(self, timeline: Timeline, is_cut: bool) -> dict[str, Any] | None:
+    def _timing(self, timeline: Timeline) -> dict[str, Any] | None:
         if event := timeline.marks[-1].event:
             event.synchronize()
         if len(blocks := timeline.blocks()) < min(FEWEST_STEPS, self._asked or FEWEST_STEPS):
             return None
-        agreed = self._turns.warm_from if timeline is self._in_turns else None
-        kept = [block for block in blocks if agreed is not None and block.start.steps >= agreed]
+        is_agreed = timeline is self._in_turns and self._turns.are_over
+        span = self._turns.span if is_agreed else None if self._in_turns else self._how.span
+        kept = within(blocks, span) if span and not self._asked else []
         kept = kept if len(kept) >= FEWEST_STEPS else list(without_warm_up(blocks, self._asked))
         window = map(timeline.when_done, last_stretch(kept))
-        every = self._sources.all_timelines
-        has_seen_all = not is_cut or succession.has_enough(timeline, every)
         return {
             "kind": timeline.kind,
             "name": timeline.name,
             "samples": costs(kept),
-            **(long_steps.plain_mean(kept) if self._asked else long_steps.long_run(timeline, kept)),
+            "mean": steady.mean(steady.whole_cycles(costs(kept))),
+            "span": None if self._in_turns else Span(kept[0].start.steps, kept[-1].end.steps),
             "calls": timeline.stride,
             "taken": timeline.steps,
             "first_call": timeline.first_call(),
             "window": [time.time() - time.perf_counter() + moment for moment in window],
-            "drifts": is_cut and not self._asked and steady.keeps_drifting(costs(blocks)),
-            **succession.place_of(timeline, every),
-            **(succession.over_all(timeline, every) if has_seen_all else {}),
+            "parts": self._sources.place_of(timeline),
         }
 
     def result(self) -> dict[str, Any] | None:
@@ -243,6 +240,6 @@ class StepTimer:
         # A script that trains has no other kind of step, however few of its own it took.
         if timeline and (best.kind != OPTIMIZER or timeline.kind == OPTIMIZER):
             with contextlib.suppress(RuntimeError):  # after a CUDA error
-                if timed := self._timing(timeline, is_cut=False):
+                if timed := self._timing(timeline):
                     return timed
         return {"kind": best.kind, "name": best.name, "taken": best.steps}

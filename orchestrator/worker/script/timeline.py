@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Sequence
 
 from .. import steady
+from ..protocol import Span
 
 # The likeliest to be a script's step comes first.
 KINDS = OPTIMIZER, BATCH, MODULE = ("optimizer", "batch", "module")
@@ -22,8 +23,6 @@ class Mark(NamedTuple):
     at: float  # on the host's clock
     event: Any  # queued behind the step's work on the GPU, so that nothing has to wait for it
     disturbances: int  # so far: graphs that torch.compile made, waits, and cold steps after those
-    graphs: int = 0  # the first of those alone
-    waited: float = 0.0  # seconds so far
 
     def seconds_until(self, later: Mark) -> float:
         if self.event and later.event:
@@ -36,13 +35,9 @@ class Block(NamedTuple):
     end: Mark
     seconds: float  # of each step in it
 
-    @property
-    def total(self) -> float:
-        return self.seconds * (self.end.steps - self.start.steps)
-
 
 def _block(start: Mark, end: Mark) -> Block:
-    total = start.seconds_until(end) - (end.waited - start.waited)
+    total = start.seconds_until(end)
     return Block(start, end, max(total, 1e-9) / (end.steps - start.steps))
 
 
@@ -63,7 +58,7 @@ class Timeline:
         if len(self.marks) > _MOST_MARKS:
             self.marks, self.stride = self.marks[::2], self.stride * 2
 
-    def blocks(self, with_cold: bool = False) -> list[Block]:
+    def blocks(self) -> list[Block]:
         """Those that the GPU has finished, but for any that compiled, or came after a wait."""
         marks = self.marks[:]
         while marks and marks[-1].event and not marks[-1].event.query():
@@ -71,7 +66,7 @@ class Timeline:
         return [
             _block(start, end)
             for start, end in zip(marks, marks[1:])
-            if start.disturbances == end.disturbances or (with_cold and start.graphs == end.graphs)
+            if start.disturbances == end.disturbances
         ]
 
     def when_done(self, mark: Mark) -> float:
@@ -91,6 +86,10 @@ def last_stretch(blocks: Sequence[Block]) -> tuple[Mark, Mark]:
     """The ends of the last blocks that followed each other with no wait."""
     last = blocks[-1].end
     return next(b.start for b in blocks if b.start.disturbances == last.disturbances), last
+
+
+def within(blocks: Sequence[Block], span: Span) -> list[Block]:
+    return [b for b in blocks if span.after <= b.start.steps and b.end.steps <= span.last]
 
 
 def without_warm_up(blocks: Sequence[Block], asked: int | None) -> Sequence[Block]:

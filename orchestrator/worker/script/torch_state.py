@@ -27,3 +27,31 @@ def graphs_compiled() -> int:
 def has_traced() -> bool:
     """Also where a graph break made the compiler give up, so that it has no graph to show."""
     return bool(graphs_compiled() or compiler_counters().get("frames"))
+
+
+class GpuClock:
+    """Events on the GPU that the script uses most, queued behind its work so that none waits."""
+
+    def __init__(self, torch: Any) -> None:
+        self._cuda = torch.cuda
+        self.device: int | None = None
+
+    def event(self) -> Any:
+        cuda = self._cuda
+        if not cuda.is_initialized() or is_capturing_a_graph(cuda):
+            return None
+        if self.device is None:
+            fullest = max(range(cuda.device_count()), key=cuda.memory_reserved)
+            if not cuda.memory_reserved(fullest):
+                return None
+            self.device = fullest
+        event = cuda.Event(enable_timing=True)
+        event.record(cuda.current_stream(self.device))
+        return event
+
+    def synchronize(self) -> None:
+        if self.device is not None and not is_capturing_a_graph(self._cuda):
+            self._cuda.synchronize(self.device)
+
+    def bytes_allocated(self) -> int:
+        return 0 if self.device is None else int(self._cuda.memory_allocated(self.device))
