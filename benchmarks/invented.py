@@ -70,7 +70,12 @@ def _in_groups(
 
 
 def invent(
-    cells: Sequence[Axes], benchmarks: int, truth: Truth, noise: Noise, rounds: int | None = None
+    cells: Sequence[Axes],
+    benchmarks: int,
+    truth: Truth,
+    noise: Noise,
+    rounds: int | None = None,
+    kind: str = "bench",
 ) -> Run:
     """With `rounds` left out, the product's own rule decides what runs, and when to stop."""
     names = [f"b{i}" for i in range(benchmarks)]
@@ -80,7 +85,17 @@ def invent(
     }
     records = tuple(Cell(dict(axes)) for axes in cells)
     tasks = tuple(Task(name, {name: None}) for name in names)
-    run = Run(Header("invented", "bench", "", Options(rounds=rounds), values, records, tasks))
+    run = Run(
+        Header(
+            "invented",
+            kind,
+            "",
+            Options(rounds=rounds, covers_whole_jobs=True),
+            values,
+            records,
+            tasks,
+        )
+    )
     costs = np.array([[truth(axes, name) for name in names] for axes in cells])
     while (advice := advise(run)).benchmarks:
         number = run.finished_rounds

@@ -79,7 +79,7 @@ METRICS = {
     "fresh_heap": Metric("{} on a fresh heap", lambda result, _: result.fresh_heap),
     "device": Metric("the GPU time of {}", lambda result, _: result.device),
     "whole_run": _part("the whole run of {}", "whole_run", 1),
-    "set_up": _part("the start-up of {}", "set_up", 1),
+    "set_up": _part("what precedes the first step of {}", "set_up", 1),
     "first_step": _part("the first step of {}", "first_step", 1),
     "all_steps": _part("the undisturbed steps of {}", "all_steps", 0.2),
     "last_steps": _part("the last quarter of the steps of {}", "last_steps", 0.2),

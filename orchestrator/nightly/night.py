@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..analysis.cells import is_incomplete, summarize
+from ..analysis.nightly import typed_cell
 from ..build.builder import BuildOptions
 from ..build.cells import announce, build_cells
 from ..diagnose.bisect import run_bisect
@@ -29,10 +30,9 @@ from ..spec.points import exact_values, is_same_build
 from ..store.nightly_state import NightlyStateFile
 from ..store.runs import Results
 from . import references, webhook
-from .alerts import Review, merged, reviewed
-from .evidence import evidence_by_cell
-from .messages import alerts_of, message_text, with_open_alerts
-from .occasional import occasional_alerts, with_tonights_counts
+from .alerts import Review, merged
+from .judging import judged
+from .messages import message_text, with_open_alerts
 from .own_code import marks_of, with_tonights_code
 from .pages import write_index
 
@@ -201,16 +201,9 @@ class _Night:
             self._tell(merged(self._state, [failed], [], 0), None)
             raise
         run, options = report.run, report.run.header.options
-        tonight = evidence_by_cell(run, report.analysis)
-        wrong = alerts_of(run, report.analysis, report.cells, self._state)
-        self._state = with_tonights_counts(self._state, tonight)
-        steady = {alert.key for alert in wrong}
-        wrong += [a for a in occasional_alerts(self._state, tonight) if a.key not in steady]
-        outcome = reviewed(self._state, tonight, wrong, options.threshold)
-        state = references.after_the_night(outcome.state, tonight, options)
-        lines = self._tell(replace(outcome, state=state), run.header.id)
-        unconfirmed = [a for a in state.alerts if a.key not in steady]
-        report = with_open_alerts(report, unconfirmed, tonight)
+        review, unconfirmed = judged(self._state, run, report.analysis, report.cells)
+        lines = self._tell(review, run.header.id)
+        report = with_open_alerts(report, unconfirmed, {typed_cell(c).id for c in run.header.cells})
         if report.analysis.verdict == "regression":
             lines.append("If the slowdown is expected, run: matrix accept")
         report = replace(report, verdict=[*report.verdict, *lines])

@@ -41,7 +41,7 @@ def _finding_lines(run: Run, analysis: Analysis) -> Iterator[str]:
         )
         yield from filter(None, [moved_with(group[0])])
         if cells[group[0].ends[0]].axes[NIGHT] == ANCHOR:
-            yield "  It is against an older build, as no night since then showed enough to report."
+            yield "  It built up over several nights, in steps that were each too small to report."
 
 
 def nightly_lines(run: Run, analysis: Analysis) -> list[str]:

@@ -46,6 +46,8 @@ def _step_note(name: str, cells: Sequence[Sequence[Result]], on_gpu: bool) -> st
     step = _STEPS[str((first := cells[0][0]).step)].format(first.step_of)
     if len(first.parts) > 1:
         step += f", on average over the {len(first.parts)} {first.part_noun}s that it takes in turn"
+    elif first.parts:
+        step += f", in {first.part_noun} number {first.parts[0]}"
     rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=4)
     return f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from ..model.axis_kinds import UNSET
 from ..model.errors import MatrixError, UsageError
 from ..model.nightly import NightlyState
 from ..model.text import digest
@@ -40,9 +39,8 @@ def _may_be_of(state: NightlyState, matrix: Path, marks: Collection[str]) -> boo
     """A checkout that is gone may have been another project's."""
     if state.marks:
         return bool(set(state.marks) & set(marks))
-    text = matrix.read_text(errors="replace") if matrix.is_file() else ""
-    typed = {value for cell in state.latest.values() for value in cell.axes.values() if value}
-    return all(value in text or value == UNSET for value in typed)
+    axes = {axis for cell in state.latest.values() for axis in cell.axes}
+    return not matrix.is_file() or all(axis.encode() in matrix.read_bytes() for axis in axes)
 
 
 def _place(results: Path, matrix: Path, relative: str, marks: Collection[str]) -> Path:

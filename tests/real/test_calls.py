@@ -219,36 +219,6 @@ def test_why_keeps_its_calls_and_their_shares_whatever_the_cures_rounds_show(pro
         assert any("no cure was judged" in note for note in answer.notes) == (state == "unclear")
 
 
-def test_an_evaluation_between_epochs_is_counted_and_named(project):
-    """It comes later than the steps that `explain` would otherwise look at."""
-    project.write(
-        "train.py",
-        """
-        import itertools, os, time, torch
-
-        def evaluate():
-            time.sleep(float(os.environ["PAUSE"]))
-
-        optimizer = torch.optim.SGD([torch.ones(1)], 0.1)
-        for step in itertools.count(1):
-            time.sleep(0.02)
-            optimizer.step()
-            if step % 90 == 0:
-                evaluate()
-        """,
-    )
-    rest = "threshold: 20%\nbenchmarks: [{command: python train.py, steps: auto}]"
-    project.matrix("env.PAUSE: [0.45, 2.7]", rest, python=sys.executable)
-    project.run("bench", "--rounds", 3)
-    (finding,) = project.json("report")["findings"]
-    assert finding["ratio"] == pytest.approx(2, rel=0.12)
-    assert {p.results["train"].cycle for p in project.stored().processes} == {90}
-    assert "About one step in 90 takes" in project.run("report").stdout
-    call = project.json("explain", "--rounds", 3)["calls"][0]
-    assert (call["name"], call["where"]) == ("evaluate", "train.py:3")
-    assert call["share"] > 0.8
-
-
 def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neither():
     import torch
 

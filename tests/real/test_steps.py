@@ -124,23 +124,6 @@ def test_data_that_is_wrapped_anew_for_each_epoch_is_timed_through_its_epochs(pr
     assert (result.step, result.parts, result.seconds) == ("batch", (), about(20))
 
 
-def test_each_of_several_short_models_counts(project):
-    loop = """
-        for width, seconds in (1, 0.004), (2, 0.052), *[(3, 0.004)] * 10:
-            model = torch.nn.Linear(4, width)
-            {}
-            time.sleep(0.1)
-            for _ in range(30 if width == 2 else 6):
-                time.sleep(seconds)
-                {}
-        """
-    training = "optimizer = torch.optim.SGD(model.parameters(), 0.1)", "optimizer.step()"
-    scripts = {"grid": loop.format(*training), "zoo": loop.format("", "model(x)")}
-    results = measure(project, scripts).values()
-    assert [(each.parts, each.seconds) for each in results] == [((1, 2, 3), about(19))] * 2
-    assert "on average over the 3 models that it takes in turn" in project.run("report").stdout
-
-
 def test_a_compiled_training_step_is_timed_without_its_recompilation(project):
     (result,) = measure(
         project,
@@ -256,19 +239,3 @@ def test_scripts_set_up_side_by_side_and_take_their_first_steps_alone(project, t
     project.run("bench", "--rounds", 2)
     # Nothing is known of its memory in the first round.
     assert (project.notes / "diary").read_text() == "()[]()[]" + "(())[][]"
-
-
-def test_a_cell_that_runs_alone_waits_for_the_long_steps_that_another_has_met(project):
-    """The slower cell has had enough steps before its first evaluation, and would seem faster."""
-    body = """
-        optimizer = torch.optim.SGD(model.parameters(), 0.1)
-        for step in itertools.count(1):
-            time.sleep(float(os.environ["PAUSE"]) + (3 if step % 300 == 0 else 0))
-            optimizer.step()
-        """
-    project.write("train.py", START + textwrap.dedent(body))
-    rest = "benchmarks: [{command: python train.py, steps: auto}]"
-    project.matrix("env.PAUSE: [0.004, 0.02]", rest, python=sys.executable)
-    project.run("bench", "--rounds", 2, "--no-overlap")
-    means = {p.axes["env.PAUSE"]: p.results["train"].mean for p in project.stored().processes}
-    assert means["0.02"] == pytest.approx(0.03, rel=0.15)

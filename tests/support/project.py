@@ -25,7 +25,7 @@ class Project:
         self.folder, self.python = folder, python
         folder.mkdir()
         self.notes = folder.parent / "notes"  # where a benchmark may leave word for the test
-        self.notes.mkdir()
+        self.notes.mkdir(exist_ok=True)
 
     def write(self, name, text):
         path = self.folder / name

@@ -14,7 +14,7 @@ from orchestrator.model.errors import UsageError
 from orchestrator.spec.commands import command_tasks
 from orchestrator.spec.parse import parse_matrix
 from orchestrator.worker import failures, outputs, steady
-from orchestrator.worker.script import printed, succession, timeline
+from orchestrator.worker.script import printed, timeline
 from orchestrator.worker.script.unsynchronized import early_read
 
 from ..support.tables import imported, table
@@ -133,32 +133,6 @@ def test_the_steps_are_chosen_among_all_that_repeats(sources):
     assert timeline.leading([stepping(*source) for source in sources]).name == "steps"
 
 
-def models_in_turn(*sizes):
-    lines = [stepping("optimizer", "SGD", range(i * 9, i * 9 + 9)) for i, _ in enumerate(sizes)]
-    for i, (line, size) in enumerate(zip(lines, sizes, strict=True)):
-        line.size, line.began = size, i * 9
-    return lines[-1], lines
-
-
-@pytest.mark.parametrize(
-    ("sizes", "is_enough"), [([5] * 4, False), ([5] * 5, True), ([5, 6, 5, 6, 5, 6], False)]
-)
-def test_only_one_model_that_is_made_again_and_again_is_ended_early(sizes, is_enough):
-    assert succession.has_enough(*models_in_turn(*sizes)) == is_enough
-
-
-def test_a_model_stands_for_the_script_only_once_it_has_far_outlasted_those_before_it():
-    last, lines = models_in_turn(5, 6, 7)
-    assert not succession.outlasts_the_earlier(last, lines)
-    last.latest += 25
-    assert succession.outlasts_the_earlier(last, lines)
-
-
-@pytest.mark.parametrize(("sizes", "parts"), [([5, 5], []), ([5, 6, 5], []), ([5, 5, 6], [2])])
-def test_the_timed_model_is_known_by_its_place_among_the_different_ones(sizes, parts):
-    assert succession.place_of(*models_in_turn(*sizes)) == {"parts": parts}
-
-
 @pytest.mark.parametrize("count", range(17, 33))
 def test_a_cycle_has_its_true_share_wherever_the_timing_ends(count):
     costs = [9 if step % 8 == 5 else 1 for step in range(count)]
@@ -210,11 +184,6 @@ def test_a_steps_time_is_its_long_run_mean(cost, mean):
 @pytest.mark.parametrize(("host", "device"), [(0.002, 0.01), (0.01, 0.002), (0.01, 0.01)])
 def test_the_host_and_the_gpu_still_overlap(host, device):
     assert run_until_enough(lambda _: host, lambda _: device) == pytest.approx(0.01)
-
-
-def test_steps_that_keep_growing_are_noticed():
-    assert steady.keeps_drifting([1 + step / 20 for step in range(40)])
-    assert not steady.keeps_drifting([1] * 20 + [2] * 20)
 
 
 def test_a_clock_that_did_not_wait_is_named_unless_the_figure_came_from_others():

@@ -20,7 +20,7 @@ from orchestrator.worker.supervisor import FUNCTION_KINDS, OWN_PROCESS_KINDS
 
 from ..support.project import ROOT
 
-REFERENCE = (ROOT / "docs/matrix.md").read_text()
+REFERENCE = (ROOT / "docs/scripts.md").read_text() + (ROOT / "docs/matrix.md").read_text()
 
 
 def source_of(package):
@@ -56,7 +56,8 @@ def test_a_benchmark_kind_is_read_and_run(name):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_a_metric_has_one_source(name):
-    assert bool(METRICS[name].of_result) != bool(METRICS[name].of_process)
+    metric = METRICS[name]
+    assert sum(map(bool, (metric.of_result, metric.of_process, metric.of_whole_run))) == 1
 
 
 def test_each_runtime_is_made_by_its_own_maker(tmp_path, monkeypatch):

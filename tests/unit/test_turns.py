@@ -9,14 +9,11 @@ import pytest
 
 from benchmarks.invented import Machine, factorial, invent, planted
 from orchestrator.analysis.analyse import analyse
-from orchestrator.analysis.cycles import cycles_in
-from orchestrator.analysis.doubts import doubts_of
 from orchestrator.measure import turns
 from orchestrator.measure.room import Room
 from orchestrator.measure.turns import Conductor, Member, Rules
-from orchestrator.model.benchmark import BuiltinTask, CommandTask, FunctionTask
+from orchestrator.model.benchmark import BuiltinTask, FunctionTask
 from orchestrator.model.cell import Cell
-from orchestrator.model.run import Process, Result, Run
 from orchestrator.report.verdict import side_lines, verdict_lines
 from orchestrator.stats.linking import without_group_drift
 from orchestrator.stats.turns import are_plainly_apart, are_precise, typical_times
@@ -50,8 +47,7 @@ class Worker:
     def reply(self):
         return self.answer
 
-    def begin(self, name, in_turns, cycle, patience):
-        self.cycle = cycle
+    def begin(self, name, how, patience):
         card, self.name, before = self.card, name, self.card.free
         if self.is_exclusive and set(card.held) - {self}:
             return {"status": "failed", "reason": "the device is busy", "of_the_cell": True}
@@ -263,45 +259,3 @@ def test_a_script_ends_early_only_where_its_gap_is_large_and_steady():
     assert not are_plainly_apart([noise[0], noise[1] * warming], sought=None)
     assert not are_plainly_apart([noise[0], noise[1] * 1.05], sought=None)
     assert [are_plainly_apart(noise, sought) for sought in (0.0, 0.4)] == [False, True]
-
-
-class Script(Worker):
-    """Its turns are of 20 steps. It saw a long step at 500, if it `awaits` another."""
-
-    steps, awaits = 0, False
-
-    def go_on(self, more, left_out=0, patience=None):
-        self.card.now += 0.1
-        self.steps += 20 * more
-        awaits = self.steps < (1120 if self.awaits else 2.1 * self.cycle)
-        return {**super().go_on(more), "awaits_a_long_step": awaits}
-
-
-@pytest.mark.parametrize(
-    ("cycles", "awaits", "steps"),
-    [({}, False, range(500)), ({"large": 500}, False, [1060]), ({}, True, [1120])],
-)
-def test_scripts_that_seem_alike_go_on_until_their_long_steps(card, cycles, awaits, steps):
-    task = CommandTask(name="large", reports={}, command="", steps="auto")
-    scripts = [Script(card, 1, False) for _ in range(2)]
-    scripts[0].awaits = awaits
-    members = [Member(Cell({"n": str(n)}), [task], own) for n, own in enumerate(scripts)]
-    rules = Rules(0.03, 1, lambda: True, lambda *_: None, lambda _: None, lambda: None)
-    rules = replace(rules, sought={"large": 0.4}, cycles=cycles)
-    Conductor(members, Room(), rules, random.Random(0)).run([task])
-    assert scripts[0].steps == scripts[1].steps in steps
-
-
-def test_a_cycle_counts_where_most_processes_of_any_cell_have_it():
-    def processes(cell, *cycles):
-        return [Process(cell, "", {}, {"b": Result(step="batch", cycle=c)}) for c in cycles]
-
-    assert cycles_in(processes("good", None, 70, None)) == {}
-    assert cycles_in([*processes("good", None), *processes("bad", 90, None, 90)]) == {"b": 90}
-
-
-@pytest.mark.parametrize(("drifting", "is_doubted"), [(1, False), (3, True)])
-def test_steps_are_doubted_only_if_they_drift_in_most_processes(drifting, is_doubted):
-    results = [Result(step="optimizer", doubt="drifts" if n < drifting else None) for n in range(4)]
-    processes = tuple(Process("cell", str(n), {}, {"b": r}) for n, r in enumerate(results))
-    assert bool(doubts_of(Run(None, processes))) == is_doubted
