@@ -4,12 +4,14 @@ python -m benchmarks.live FOLDER PART RUNS [CHECKOUT OF THE EARLIER ONE]
 
 upgrade  torch 2.6.0 against 2.7.0, and asv on the same
 itself   2.6.0 against itself
+busy     the same, while other work keeps every core busy
 more     5% more work, 21 calls for 20, in another of the eight in each run
 
 It downloads both releases, and needs `asv` and git. Run it on a quiet machine.
 """
 
 import json
+import multiprocessing
 import os
 import re
 import shutil
@@ -113,18 +115,27 @@ def asv(pythons):
     return [f"{name} {ratio}" for ratio, name in marked], seconds
 
 
+def keep_busy():
+    """In bursts, as a build does."""
+    while True:
+        subprocess.run([sys.executable, "-c", "import numpy; sorted(map(str, range(10**6)))"])
+
+
 if __name__ == "__main__":
     folder, part, runs, *earlier = sys.argv[1:]
     checkouts = [CHECKOUT, *(Path(each).resolve() for each in earlier)]
     Path(folder).mkdir(exist_ok=True)
     os.chdir(folder)
     old, new = interpreters()
+    for _ in os.sched_getaffinity(0) if part == "busy" else ():
+        multiprocessing.Process(target=keep_busy, daemon=True).start()
     for number in range(int(runs)):
         name = WORKLOADS[number % len(WORKLOADS)] if part == "more" else None
         axes = {
             "upgrade": {"python": [old, new]},
             # A variable that nothing reads keeps the two cells from being called inert.
             "itself": {"python": old, "env.COPY": ["a", "b"]},
+            "busy": {"python": old, "env.COPY": ["a", "b"]},
             "more": {"python": old, "env.CALLS": [20, 21]},
         }[part]
         write_matrix({"install": "preinstalled", **axes}, name)
