@@ -130,7 +130,7 @@ def analyse(run: Run, summaries: Sequence[CellSummary] | None = None) -> Analysi
             not counts(f.metric, check),
             f.kind != "slower",
             f.metric != "whole_run",
-            -abs(math.log(f.ratio)),
+            -f.size,
         )
     )
     if run.header.kind == "nightly":

@@ -23,8 +23,8 @@ def _with_shares(findings: list[Finding]) -> list[Finding]:
         alike = [finding for finding in findings if finding.kind == kind]
         axes = [axis for finding in alike for axis in finding.cause]
         if len(alike) > 1 and len(set(axes)) == len(axes):
-            whole = sum(math.log(finding.ratio) for finding in alike)
-            alike = [replace(finding, share=math.log(finding.ratio) / whole) for finding in alike]
+            whole = sum(finding.size for finding in alike)
+            alike = [replace(finding, share=finding.size / whole) for finding in alike]
         shared += alike
     return shared
 

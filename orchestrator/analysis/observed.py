@@ -8,7 +8,7 @@ from functools import cache
 from ..model.axes import kind_of
 from ..model.cell import Cell
 from ..model.findings import Finding
-from ..model.fingerprint import VERSIONS, Fingerprint, flattened
+from ..model.fingerprint import VERSIONS, Fingerprint, changed_facts, flattened
 from ..model.metrics import METRICS
 from ..model.run import Process, Result, Run
 from .doubts import PROFILED, doubts_of
@@ -137,8 +137,7 @@ class Observed:
         restated = ["files.*", *(_plain(axis.replace("source.", "pip.")) for axis in changed)]
         restated += [pattern for axis in changed for pattern in _RESTATES.get(axis, ())]
         return {
-            fact: (old.get(fact), new.get(fact))
-            for fact in dict.fromkeys([*old, *new])
-            if old.get(fact) != new.get(fact)
-            and not any(fnmatchcase(_plain(fact), pattern) for pattern in restated)
+            fact: pair
+            for fact, pair in changed_facts(old, new).items()
+            if not any(fnmatchcase(_plain(fact), pattern) for pattern in restated)
         }

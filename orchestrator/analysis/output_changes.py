@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ..model.findings import Finding, OutputChange
-from ..model.metrics import OUTPUT, STAND_IN
+from ..model.metrics import OUTPUT
 from .observed import Observed
 from .outputs import movement, output_movement, steady_output
 from .pairs import DecidedSeries
@@ -43,14 +43,14 @@ def output_findings(decided: DecidedSeries, observed: Observed) -> Iterator[Find
             yield Finding(
                 name,
                 OUTPUT,
-                STAND_IN,
-                (STAND_IN, STAND_IN),
+                ratio=None,
+                interval=None,
                 cause={axis: value for axis, value in new.items() if value is not None},
                 old=dict(old),
                 confounded=len(old) > 1,
                 ends=ends,
                 pairs=tuple(pairs),
                 pairs_agreeing=len(errors),
-                ratios=(STAND_IN, STAND_IN),
+                ratios=None,
                 detail=output_movement(errors[ends], output.dtype),
             )

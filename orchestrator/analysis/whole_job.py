@@ -145,13 +145,13 @@ def _omission(suspect: _Suspect, decided: DecidedSeries) -> NotCompared:
 
 def without_echoes(findings: Sequence[Finding], run: Run) -> list[Finding]:
     """A part of the steps is news only where it moved by more than they all did."""
-    ratios = {(f.benchmark, f.ends, f.metric): f.ratio for f in findings}
+    ratios = {(f.benchmark, f.ends, f.metric): f.ratio or 0 for f in findings}
     margin = (1 + tolerance_of(run.header.options)) ** 2
 
     def is_news(f: Finding) -> bool:
         of_the_steps = ratios.get((f.benchmark, f.ends, "all_steps"), 0)
         if f.metric in ("last_steps", "in_model"):
-            return f.ratio > of_the_steps * margin
+            return (f.ratio or 0) > of_the_steps * margin
         # The whole of an endless script is only as much of it as we watched.
         is_cut = _Script(run, f.benchmark).is_cut
         if f.metric == "whole_run":

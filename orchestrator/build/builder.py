@@ -24,12 +24,13 @@ from ..resolve.git import Repositories
 from ..runtimes import commands, host
 from ..runtimes.pool import Runtimes
 from ..runtimes.protocol import BuildJob, Mounts
-from ..runtimes.worker import Worker, WorkerJob
+from ..runtimes.worker import Worker
 from ..spec import labels
 from ..spec.cost import compile_jobs, compile_seconds
 from ..spec.values import process_axes
 from ..store.cache import Built, Cache
 from ..worker.headroom import memory_of_the_host, usable_cores
+from ..worker.protocol import Ask, Job
 from .compile_progress import CompileProgress
 from .conflicts import check_for_conflicts
 from .context import reveal_secrets, scripts_digest, write_context
@@ -51,6 +52,12 @@ class BuildOptions:
     jobs: int = 2
     pull: bool = False
     clean: bool = False  # accept no torch that was compiled in another commit's tree
+
+
+class _ImportFails(MatrixError):
+    def __init__(self, raised: str) -> None:
+        super().__init__(f"torch doesn't import: {raised}")
+        self.raised = raised
 
 
 class Builder:
@@ -161,15 +168,14 @@ class Builder:
         worker = Worker(self._runtimes[environment.runtime].open(environment, Device(), Mounts()))
         with contextlib.closing(worker):
             axes = {**process_axes({}), "env": target.variables}
-            worker.start(WorkerJob(axes=axes, writable=["/"]))  # it runs no benchmark
-            worker.run([])
-            outcome = worker.outcome()
+            worker.start(Job(axes=axes, writable=["/"]))  # it runs no benchmark
+            worker.ask(Ask("nothing"))
+            outcome = worker.finish()
         with log.open("a", encoding="utf-8") as file:
             file.write(outcome.log)
-        if outcome.result["status"] != "ok":
-            raise MatrixError(f"torch doesn't import: {outcome.result['reason']}")
-        seen: Fingerprint = outcome.result["fingerprint"]
-        return seen
+        if outcome.failure:
+            raise _ImportFails(outcome.failure.text)
+        return outcome.fingerprint
 
     def _provide(self, target: BuildTarget, log: Path, may_build: bool) -> Built:
         pinned = self._pinner.pin(target.request)
@@ -209,7 +215,8 @@ class Builder:
         except MatrixError as error:
             with log.open("a", encoding="utf-8") as file:
                 file.write(f"\nfailed: {error}\n")
-            built = Built(reason=redact(str(error)), log=str(log))
+            raised = error.raised if isinstance(error, _ImportFails) else None
+            built = Built(reason=redact(str(error)), log=str(log), raised=raised)
             indented = str(built.reason).replace("\n", "\n    ")
             self._progress.say(f"FAILED   {target.title}\n    {indented}\n    log: {log}")
         else:
@@ -250,7 +257,7 @@ class Builder:
             ):
                 return pin
             # The user's own interpreter may have been mended since its check failed.
-            if pin and pin.reason and not target.request.keeps_its_base:
+            if pin and pin.reason and target.request.start == "fresh":
                 return pin
             log = self._cache.folder("logs") / f"{key}.log"
             return self._provide(target, log, may_build=False)

@@ -47,6 +47,7 @@ def attached(cells: Sequence[Cell], built: Mapping[Request, Built]) -> list[Cell
             cell = replace(cell, environment=outcome.environment)
         elif outcome:
             cell = replace(cell, status="failed", reason=outcome.reason, log=outcome.log)
+            cell = replace(cell, raised=outcome.raised)
         found.append(cell)
     return found
 

@@ -127,7 +127,7 @@ class Pinner:
         if not numbers(value) or is_wheel(value):
             return None
         lender = None
-        if request.keeps_its_base and not uses_images(request.runtime):
+        if request.start == "interpreter":
             base, paths = self._interpreter(request), [named] if named else self._project.lenders
             others = [self._find_base(request.runtime, str(self._project.path(p))) for p in paths]
             lender = lender_of(name, version, base, others if named else [base, *others])
@@ -149,7 +149,7 @@ class Pinner:
                 "one that fits this Python"
             )
         assert request.torch
-        if request.install == "source":
+        if request.compiles_torch:
             source = self._source("torch", request.torch)
             return source, expect(request, source.version).cuda
         if is_wheel(request.torch):
@@ -186,7 +186,7 @@ class Pinner:
         python = self._project.python if request.python == DEFAULT else request.python
         reference = str(self._project.path(python)) if is_path(python) else python
         base = self._find_base(request.runtime, reference)
-        return base if request.keeps_its_base else replace(base, id=str(base.digest))
+        return base if request.start != "fresh" else replace(base, id=str(base.digest))
 
     def _host_toolkit(
         self, request: Request, torch: str | None, cuda: str | None
@@ -197,7 +197,7 @@ class Pinner:
                 f"no CUDA {cuda} toolkit is here (found: {', '.join(self._toolkits) or 'none'}); "
                 "install it, point CUDA_HOME at it, or use runtime: docker"
             )
-        if cuda is None and request.install == "source":
+        if cuda is None and request.compiles_torch:
             for_gpu = self._project.for_gpu
             cuda = choose_toolkit(local.default_toolkits(), torch) if for_gpu else "cpu"
             if cuda is None:
@@ -218,7 +218,7 @@ class Pinner:
             return versions.exact_cudnn(request.cudnn, cuda, self._indexes)
         turned_off = is_off(dict(request.build).get("USE_CUDNN"))
         if (
-            request.install != "source"
+            not request.compiles_torch
             or cuda in (None, "cpu")
             or is_nvcr(request.base)
             or turned_off
@@ -291,10 +291,10 @@ class Pinner:
                 cuda_home = self._toolkits.get(toolkit or "")
         else:
             # A compiled torch needs parts of the toolkit, such as CUPTI, that only devel has.
-            base = self._image(request, cuda, compiling=request.install == "source")
+            base = self._image(request, cuda, compiling=request.compiles_torch)
             compile_base = self._image(request, cuda, compiling=request.compiles)
             toolkit = cuda_version(compile_base.variables.get("CUDA_VERSION", "")) or None
-            cuda = cuda or (toolkit if request.install == "source" else None)
+            cuda = cuda or (toolkit if request.compiles_torch else None)
         sources = tuple(self._source(name, value) for name, value in request.source)
         compiled = [torch, *sources] if isinstance(torch, Source) else list(sources)
         notes = idle_flags(compiled, [name for name, _ in request.build], self._repositories)

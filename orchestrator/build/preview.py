@@ -24,7 +24,7 @@ def flag_warnings(plan: Plan, machine: Machine) -> list[str]:
     repositories = machine.repositories(offline=True)
     flags: dict[NamedValues, set[str]] = {}
     for request in dict.fromkeys(c.request for c in plan.cells if c.request and c.request.build):
-        torch = (("torch", str(request.torch)),) if request.install == "source" else ()
+        torch = (("torch", str(request.torch)),) if request.compiles_torch else ()
         flags.setdefault((*torch, *request.source), set()).update(name for name, _ in request.build)
     warnings = []
     for refs, names in list(flags.items())[:_MOST_COMMITS_READ]:

@@ -76,7 +76,7 @@ def _links(pinned: Pinned) -> dict[str, Any]:
     """What dockerfiles/steps/links.py needs, where there is work for it."""
     base, torch = pinned.base, pinned.torch
     lent = {name: lender for name, lender in _lenders(pinned).items() if lender.id != base.id}
-    is_known = pinned.request.keeps_its_base and base.packages
+    is_known = pinned.request.start != "fresh" and base.packages
     hidden = [name for name in pinned.absent if name in base.packages or not is_known]
     if "torch" in lent:
         follows = {
@@ -88,7 +88,9 @@ def _links(pinned: Pinned) -> dict[str, Any]:
         hidden += sorted(name for name in follows - lent.keys() if COMES_WITH_TORCH.fullmatch(name))
     if pinned.cudnn:
         lent = {name: lender for name, lender in lent.items() if "nvidia-cudnn-cu" not in name}
-    is_overlaid = pinned.request.keeps_its_base and isinstance(torch, Package) and not torch.lender
+    is_overlaid = (
+        pinned.request.start != "fresh" and isinstance(torch, Package) and not torch.lender
+    )
     if not (lent or hidden or is_overlaid):
         return {}
     return {
@@ -101,14 +103,14 @@ def _links(pinned: Pinned) -> dict[str, Any]:
 
 def _setuptools(pinned: Pinned) -> list[str]:
     """torch uses it at run time, often without saying so, and uv's venvs have none."""
-    if pinned.request.keeps_its_base and "setuptools" in pinned.base.packages:
+    if pinned.request.start != "fresh" and "setuptools" in pinned.base.packages:
         return []
     return ["setuptools<80" if _is_older(pinned, (2, 10)) else "setuptools"]
 
 
 def _torch_step(pinned: Pinned) -> BuildStep:
     if pinned.torch is None or (isinstance(pinned.torch, Package) and pinned.torch.lender):
-        return BuildStep({"overlay": True} if pinned.request.keeps_its_base else {})
+        return BuildStep({"overlay": True} if pinned.request.start != "fresh" else {})
     companions = _setuptools(pinned)
     variables = pinned.base.variables
     has_own_torch = is_nvcr(pinned.request.base) or "NVIDIA_PYTORCH_VERSION" in variables
@@ -122,7 +124,7 @@ def _torch_step(pinned: Pinned) -> BuildStep:
         "index": _index(pinned),
     }
     extras = {"companions": companions, "stamps": _stamps([pinned.torch]), "unset": unset}
-    if pinned.request.keeps_its_base:
+    if pinned.request.start != "fresh":
         followers = [name for name in BUILT_FOR_ONE_TORCH if name not in _named(pinned)]
         inputs |= {"overlay": True, "followers": followers, "unresolved": _unresolved(pinned)}
         inputs["version"] = pinned.torch.version

@@ -53,7 +53,7 @@ def command(builds: bool) -> Callable[..., None]:
     ) -> None:
         from ..build.builder import BuildOptions
         from ..measure.bench import run_matrix
-        from ..measure.starting import Overrides
+        from ..measure.run_setup import Overrides
         from ..plan.planning import Selection
         from ..report.publishing import publish
         from ..spec.units import parse_duration, parse_percentage

@@ -45,7 +45,7 @@ def nightly(
 ) -> None:
     """Compare tonight's build with the last accepted one, and alert."""
     from ..build.builder import BuildOptions
-    from ..measure.starting import Overrides
+    from ..measure.run_setup import Overrides
     from ..nightly.night import NightlyOptions, run_nightly
     from ..plan.planning import Selection
     from ..report import junit as junit_format

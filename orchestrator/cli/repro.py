@@ -24,17 +24,16 @@ def repro(
     output: o.OutputFormat = o.Format.text,
 ) -> None:
     """Write a folder that reproduces a slowdown, with a bug report to file."""
-    from ..diagnose.repro.folder import write_repro
-    from ..diagnose.subject import find_subject
+    from ..diagnose.repro.folder import run_repro
+    from ..model.question import ExplainQuestion
     from ..plan.planning import Selection
     from ..report.listing import Listing
     from ..report.wording import direction
     from .console import print_listing, progress_on_stderr
 
-    selection = Selection(file, results)
-    subject = find_subject(selection, run, benchmark)
+    asked, selection = ExplainQuestion(run, benchmark), Selection(file, results)
     with progress_on_stderr() as progress:
-        made = write_repro(subject, selection, folder, progress, with_my_files)
+        made = run_repro(asked, selection, folder, with_my_files, progress)
     shows = "" if made.why_line else "`python3 run.py` in it shows the change; "
     lead = [f"Wrote {made.folder}. {shows}ISSUE.md describes it."]
     if made.minimal:

@@ -6,23 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from ..model.metrics import METRICS
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..diagnose.session import SearchOptions
+    from ..diagnose.testbed import SearchOptions
     from ..model.progress import Progress
     from ..model.run import Run
     from ..plan.planning import Selection
 
 
-class Symptom(str, Enum):
-    time = "time"
-    first_call = "first_call"
-    startup = "startup"
-    memory = "memory"
-    output = "output"
-    failure = "failure"
-
+Symptom = Enum(  # type: ignore[misc]
+    "Symptom", {name: name for name, metric in METRICS.items() if metric.is_a_symptom}, type=str
+)
 
 Followed = Annotated[
     Symptom | None,
@@ -60,8 +56,8 @@ def run_and_report(
     output: o.Format,
     symptom: Symptom | None = None,
 ) -> None:
-    from ..diagnose.session import SearchOptions
-    from ..measure.starting import Overrides
+    from ..diagnose.testbed import SearchOptions
+    from ..measure.run_setup import Overrides
     from ..report.publishing import publish
     from ..spec.units import parse_duration, parse_percentage, parse_size
     from ..store.runs import Results

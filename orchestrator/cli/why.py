@@ -71,7 +71,8 @@ def why(
     """Find why a script is slower in one environment than in another."""
     from functools import partial
 
-    from ..diagnose.why.start import command_line, run_why
+    from ..diagnose.why import run_why
+    from ..diagnose.why.draft import command_line
     from ..model.question import WhyQuestion
     from ..plan.planning import Selection
 

@@ -1,25 +1,75 @@
-"""`bisect`: from an axis and two ends to a stored run with its steps."""
+"""`bisect`: the values of one axis at which a symptom begins."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..analysis.observed import Observed
-from ..model.answer import Answer, Bisection, Probe
+from ..model.answer import Bisection, Change, Probe
 from ..model.axes import left_out_value
 from ..model.errors import UsageError
-from ..model.metrics import WITHOUT_A_SIZE
+from ..model.findings import Finding
 from ..model.progress import Progress
 from ..model.question import BisectQuestion
 from ..model.run import Run
 from ..plan.planning import Plan
 from ..report.wording import direction, value_text
 from ..spec import points
-from ..spec.expand import baseline_of
-from .answers import answer_about_ends, finding_of
-from .candidates import Candidates
-from .search.bisect import bisect
-from .search.experiment import Ends
-from .session import SearchOptions, SearchSession, open_search
+from ..spec.expand import AxisValues, baseline_of
+from .differences.ranges import Range, range_of
+from .ends import compare, finding_of
+from .search.bisect import Route, bisect
+from .search.symptom import Ends
+from .symptoms import symptom_of
+from .testbed import SearchOptions, Testbed, run_search
+
+
+def bisect_over(
+    testbed: Testbed,
+    candidates: Range,
+    route: Route,
+    kinds: Sequence[Ends],
+    cell_of: Callable[[str], AxisValues],
+) -> tuple[Bisection, list[Finding]]:
+    """`kinds` says how the route's ends differ, for each kind of symptom."""
+    axis, found, findings = candidates.axis, Bisection(candidates.axis, *candidates.ends), []
+
+    def tell(probe: Probe) -> None:
+        size = f", {direction(probe.ratio, metric)}" if probe.ratio else ""
+        tries = math.ceil(math.log2(probe.left))
+        left = f"; {probe.left} candidates remain, about {tries} to try" if tries else ""
+        name = f"{axis}={value_text(probe.candidate)}"
+        testbed.progress.say(f"{name}: {probe.benchmark} is {probe.side}{size}{left}")
+
+    for ends in kinds:
+        metric = ends.gaps[0].metric
+        symptom = symptom_of(testbed, ends.gaps[0].quantity, cell_of, (route[0], route[-1]))
+        outcome = bisect(
+            route,
+            symptom,
+            ends,
+            candidates.finer,
+            tell,
+            lambda c: testbed.cells.want_clean(cell_of(c)),
+        )
+        observed, steps = Observed(testbed.run), []
+        for step in outcome.steps:
+            cells = [cell_of(end) for end in (step.last_good, step.first_bad)]
+            commits = [observed.fingerprint(testbed.cell(c).id).get("commit") for c in cells]
+            steps.append(candidates.described(step, commits))
+            findings.append(finding_of(testbed, step, cells, [axis], bool(step.untested)))
+        order = {*found.order, *outcome.order}
+        found = replace(
+            found,
+            ends=(*found.ends, *(Change(**gap.as_change()) for gap in ends.gaps)),
+            steps=(*found.steps, *steps),
+            path=(*found.path, *outcome.path),
+            unresolved=(*found.unresolved, *outcome.unresolved),
+            undone=(*found.undone, *outcome.undone),
+            opposite=(*found.opposite, *outcome.opposite),
+            order=tuple([c for c in route if c in order] if found.order else outcome.order),
+        )
+    return found, findings
 
 
 def _end(plan: Plan, axis: str, option: str, given: str | None) -> str:
@@ -35,21 +85,8 @@ def _end(plan: Plan, axis: str, option: str, given: str | None) -> str:
     return listed[0 if option == "good" else -1]
 
 
-def _tell(probe: Probe, axis: str, session: SearchSession) -> None:
-    has_a_size, progress = session.options.check[0] not in WITHOUT_A_SIZE, session.progress
-    metric = session.options.check[0] if len(session.options.check) == 1 else "time"
-    how = (
-        f"{probe.side}, {direction(probe.ratio, metric)}"
-        if probe.ratio and has_a_size
-        else probe.side
-    )
-    steps = math.ceil(math.log2(probe.left))
-    left = f"; {probe.left} candidates remain, about {steps} to try" if probe.left > 1 else ""
-    progress.say(f"{axis}={value_text(probe.candidate)}: {probe.benchmark} is {how}{left}")
-
-
-def _as_asked(session: SearchSession) -> Candidates:
-    question, plan = session.run.header.question, session.cells.plan
+def _as_asked(testbed: Testbed) -> Range:
+    question, plan = testbed.run.header.question, testbed.cells.plan
     assert isinstance(question, BisectQuestion)
     axis, matrix = points.checked_axis(str(question.axis), "bisect"), plan.matrix
     good, bad = _end(plan, axis, "good", question.good), _end(plan, axis, "bad", question.bad)
@@ -57,60 +94,24 @@ def _as_asked(session: SearchSession) -> Candidates:
         raise UsageError(f'both ends are "{good}"; name two with --good and --bad')
     setup = [name for name in matrix.setups if name == question.good]
     at = points.named_point([*setup, *question.at], "--at", matrix)
-    return Candidates(session, question, axis, at, (good, bad))
+    return range_of(testbed, axis, (good, bad), at, question.compile)
 
 
-def bisect_over(
-    session: SearchSession, candidates: Candidates, known: Ends | None = None
-) -> Answer:
-    """`known` is how the ends differ, where another search has just measured that."""
-    axis, (good, bad) = candidates.axis, candidates.ends
-    held_still = ["cudnn"] if axis == "cuda" else []
-    session.cells.set_ends([candidates.typed(good), candidates.typed(bad)], held_still)
-    outcome = bisect(
-        candidates.routes(),
-        session.measurer(candidates.typed),
-        session.quantities,
-        session.options,
-        candidates.finer,
-        lambda probe: _tell(probe, axis, session),
-        lambda candidate: session.cells.want_clean(candidates.typed(candidate)),
-        known,
-    )
-    observed, steps, findings = Observed(session.run), [], []
-    for step in outcome.steps:
-        old, new = (
-            session.cells.cell(candidates.typed(end)) for end in (step.last_good, step.first_bad)
-        )
-        commits = (
-            observed.fingerprint(old.id).get("commit"),
-            observed.fingerprint(new.id).get("commit"),
-        )
-        steps.append(candidates.described(step, commits))
-        findings.append(finding_of(step, old, new, [axis], bool(step.untested), observed))
-    ends = [session.cells.cell(candidates.typed(end)) for end in outcome.route_ends or (good, bad)]
-    answer = replace(
-        answer_about_ends(session.run, ends, outcome.ends.measured, not outcome.out_of_time),
-        findings=tuple(findings),
-        notes=tuple(candidates.notes),
-        bisection=Bisection(
-            axis,
-            good,
-            bad,
-            outcome.changes,
-            tuple(steps),
-            tuple(outcome.path),
-            tuple(outcome.unresolved),
-            tuple(outcome.undone),
-            tuple(outcome.opposite),
-            tuple(outcome.order),
-        ),
-    )
-    return session.with_details(answer)
+def _bisect(testbed: Testbed) -> None:
+    candidates = _as_asked(testbed)
+    testbed.cells.set_ends(list(map(candidates.cell, candidates.ends)))
+    for route in candidates.routes():
+        ends = [candidates.cell(route[0]), candidates.cell(route[-1])]
+        testbed.cells.set_ends(ends)
+        testbed.conclude(bisection=Bisection(candidates.axis, *candidates.ends))
+        if kinds := compare(testbed, ends):
+            found, findings = bisect_over(testbed, candidates, route, kinds, candidates.cell)
+            testbed.conclude(bisection=found, findings=tuple(findings))
+            break
+    testbed.note(*candidates.notes)
 
 
 def run_bisect(question: BisectQuestion, options: SearchOptions, progress: Progress) -> Run:
     if question.axis is None and not options.resume:
         raise UsageError("name the axis to bisect, as in `matrix bisect torch`")
-    with open_search("bisect", question, options, progress) as session:
-        return session.conclude(bisect_over(session, _as_asked(session)))
+    return run_search("bisect", question, options, progress, _bisect)

@@ -14,7 +14,7 @@ from ..analysis.sensitivity import sensitivities
 from ..build.cells import find_built_cells
 from ..hosts.machine import Machine
 from ..measure.rounds import measure
-from ..measure.starting import Overrides, new_run, options_for
+from ..measure.run_setup import Overrides, new_run, options_for
 from ..model.cell import Cell
 from ..model.errors import MatrixError
 from ..model.progress import Progress

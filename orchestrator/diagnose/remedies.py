@@ -4,19 +4,18 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..model.answer import REWRITE
 from ..model.axes import Axes, family
-from ..model.axis_kinds import BUNDLED, UNSET
-from ..model.fingerprint import Differences, could_matter
+from ..model.axis_kinds import BUNDLED, REWRITE, UNSET
+from ..model.fingerprint import ChangedFacts, could_matter
 from ..spec import values
 from ..spec.tables import changed_defaults
-from .calls.profile import RecordedCall
+from ..worker.results import RecordedCall
+from .differences.difference import GOOD, Difference
 
 _MOST_PUT_BACK, _MOST_GUESSED = 10, 4
 _BACK_ENDS = ("flash", "efficient", "cudnn")
 _IN_ONEDNN = re.compile(r"conv|lstm|mkldnn|gelu")
 _MINDS_THE_FORMAT = re.compile(r"conv(_transpose)?2d|batch_norm|group_norm|pool2d|interpolate")
-_REWRITING = "env.MATRIX_REWRITE"  # see worker/rewrites.py
 
 
 @dataclass(frozen=True)
@@ -27,30 +26,28 @@ class Remedy:
     source: str | None = None  # where a changed default is documented
     is_held: bool = False  # a variable that the program would set again
 
-    @property
-    def as_axis(self) -> dict[str, str]:
-        if self.axis == REWRITE:
-            return {_REWRITING: self.value}
+    def applied(self, cell: Mapping[str, str]) -> dict[str, str]:
+        axis, value = self.axis, self.value
         if self.is_held:
             name = self.axis.removeprefix("env.")
-            return {_REWRITING: f"variable {name}{'' if self.value == UNSET else f'={self.value}'}"}
-        return {self.axis: self.value}
+            axis, value = REWRITE, f"variable {name}{'' if value == UNSET else f'={value}'}"
+        return Difference.of(axis, (value, cell.get(axis))).applied(cell, GOOD)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Clues:
     metric: str
     on_gpu: bool
     good_axes: Axes
     facts: Sequence[Mapping[str, str]]  # the good cell's, then the slow cell's
-    differences: Differences
+    differences: ChangedFacts
     set_by_the_slow: Mapping[str, str]  # variables that its program or an import changed
     guilty: Sequence[RecordedCall]
     work: str  # the names of those calls and of the operators that grew; "compile" if compiled
     cleared: Collection[str] = ()  # axes that a search has shown to have no part in the change
 
 
-def _put_back(seen: Evidence) -> Iterator[Remedy]:
+def _put_back(seen: Clues) -> Iterator[Remedy]:
     """cuDNN comes first, so that the many variables of an image can't crowd it out."""
     if seen.on_gpu and "cudnn" in seen.differences and (own := seen.facts[0].get("cudnn")):
         typed = seen.good_axes.get("cudnn") or BUNDLED
@@ -67,7 +64,7 @@ def _put_back(seen: Evidence) -> Iterator[Remedy]:
                 yield Remedy(fact, value)
 
 
-def _changed_defaults(seen: Evidence) -> Iterator[Remedy]:
+def _changed_defaults(seen: Clues) -> Iterator[Remedy]:
     good, slow = (values.numbers(facts.get("torch", "")) for facts in seen.facts)
     rows = changed_defaults() if good and slow else []
     for row in rows if slow < good else reversed(rows):  # the change nearest the slow cell first
@@ -88,7 +85,7 @@ def _rewrites(call: RecordedCall) -> Iterator[Remedy]:
         yield Remedy(REWRITE, f"channels_last {call.name}")
 
 
-def _back_ends(seen: Evidence) -> Iterator[Remedy]:
+def _back_ends(seen: Clues) -> Iterator[Remedy]:
     slow, work = seen.facts[1], seen.work
     if "scaled_dot_product" in work:
         offered = slow.get("set.sdpa", "").split("+")
@@ -109,7 +106,7 @@ def _back_ends(seen: Evidence) -> Iterator[Remedy]:
             yield Remedy("set.threads", "1")
 
 
-def remedies_for(seen: Evidence) -> list[Remedy]:
+def remedies_for(seen: Clues) -> list[Remedy]:
     rewrites = (remedy for call in seen.guilty[:1] for remedy in _rewrites(call))
     found: dict[tuple[str, str], Remedy] = {}
     # Switching a variable that the program sets again has shown nothing about it.

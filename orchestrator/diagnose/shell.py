@@ -1,15 +1,14 @@
 """`shell`: a prompt, or one command, in a cell's environment."""
 
-import json
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..build.builder import BuildOptions
 from ..build.cells import build_cells, find_built_cells
 from ..hosts.machine import Machine
-from ..measure import launching, starting
+from ..measure import launching, run_setup
 from ..model.axes import describe
 from ..model.cell import Cell
 from ..model.errors import MatrixError, UsageError
@@ -46,13 +45,13 @@ def open_shell(
         (cell,) = build_cells(plan, machine, BuildOptions(), progress)
     if not cell.environment:
         raise MatrixError(f"{describe(cell.axes)} has no environment: {cell.reason}")
-    options = starting.options_for(plan, selection, starting.Overrides())
-    header = starting.new_run(plan, [cell], options, selection.file).header
+    options = run_setup.options_for(plan, selection, run_setup.Overrides())
+    header = run_setup.new_run(plan, [cell], options, selection.file).header
     devices, launcher = launching.for_one_cell(header, plan, machine)
-    job = {**asdict(launcher.job(cell, devices[0])), "command": list(command)}
+    job = launcher.job(cell, devices[0])._replace(shell=command)
     progress.say(f"In {describe(cell.axes)}, with a copy of the matrix's files.")
     with tempfile.TemporaryDirectory(prefix="matrix-shell-") as root:
-        for archive in filter(None, [worker_archive(json.dumps(job)), launcher.archive(cell)]):
+        for archive in filter(None, [worker_archive(job), launcher.archive(cell)]):
             unpack(archive, Path(root))
         runtime = machine.runtimes.on(cell.host, cell.environment.runtime)
         return runtime.shell(

@@ -1,10 +1,13 @@
-"""The stored finding that `explain` or `repro` is about."""
+"""The change that `explain` or `repro` is about."""
 
 import contextlib
-from dataclasses import dataclass
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import median
 
 from ..analysis.observed import Observed
+from ..model.answer import Gap
 from ..model.benchmark import benchmark_names
 from ..model.cell import Cell
 from ..model.errors import UsageError
@@ -13,37 +16,80 @@ from ..model.metrics import costs_in
 from ..model.run import STARTUP, Run
 from ..plan.planning import Selection
 from ..report.assemble import analysis_of
+from ..spec.points import exact_values
 from ..spec.tasks import select
+from ..spec.values import axis_problem
 from ..store.runs import Results, RunFolder
+from .testbed import SearchOptions, Testbed
 
 
 @dataclass(frozen=True)
 class Subject:
+    run: Run  # that showed it
+    cells: Sequence[Cell]  # of that run: the good one, and the bad
+    ends: Sequence[dict[str, str]]  # the same, as the testbed knows them
+    benchmark: str  # one that can be run, even where start-up changed
+    gap: Gap
+    blamed: Sequence[str]  # axes
+    is_confounded: bool = False
+
+
+@dataclass(frozen=True)
+class StoredFinding:
     run: Run
-    benchmark: str  # one that can be run, even for a finding about start-up
+    benchmark: str
     finding: Finding | None
-
-    @property
-    def cells(self) -> tuple[Cell, Cell]:
-        """The faster one first."""
-        assert self.finding
-        by_id = {cell.id: cell for cell in self.run.header.cells}
-        old, new = (by_id[end] for end in self.finding.ends)
-        return (old, new) if self.finding.ratio > 1 else (new, old)
-
-    @property
-    def costs(self) -> tuple[float, float]:
-        """Of those two."""
-        finding, processes = self.finding, Observed(self.run).processes(self.cells[0].id)
-        assert finding
-        costs = (costs_in(process, finding.metric).get(finding.benchmark) for process in processes)
-        good = median(filter(None, costs))
-        return good, good * max(finding.ratio, 1 / finding.ratio)
 
     @property
     def is_profiled(self) -> bool:
         results = (p.results.get(self.benchmark) for p in self.run.processes)
         return any(result and result.profiled for result in results)
+
+    def options(self, search: SearchOptions) -> SearchOptions:
+        """To run its benchmark as it was run."""
+        kept = self.run.header.options
+        as_run = {name: getattr(kept, name) for name in ("device", "runtime", "against")}
+        selection = replace(search.selection, benchmark=(glob.escape(self.benchmark),), **as_run)
+        return replace(search, selection=selection)
+
+    def _gap(self, found: Finding, good: Cell) -> Gap:
+        if not (found.ratio and found.interval):
+            return Gap(
+                found.benchmark,
+                found.metric,
+                None,
+                None,
+                None,
+                "slower",
+                False,
+                detail=found.detail,
+            )
+        low, ratio, high = sorted(
+            r if found.ratio > 1 else 1 / r for r in (found.ratio, *found.interval)
+        )
+        processes = Observed(self.run).processes(good.id)
+        cost = median(
+            filter(None, (costs_in(p, found.metric).get(found.benchmark) for p in processes))
+        )
+        return Gap(
+            found.benchmark, found.metric, ratio, (low, high), (cost, cost * ratio), "slower", False
+        )
+
+    def on(self, testbed: Testbed) -> Subject:
+        """Its cells become the testbed's ends, in the environments that they had."""
+        assert self.finding
+        by_id = {cell.id: cell for cell in self.run.header.cells}
+        cells = [by_id[end] for end in self.finding.ends][
+            :: 1 if self.finding.kind == "slower" else -1
+        ]
+        ends = [{a: v for a, v in exact_values(c).items() if not axis_problem(a)} for c in cells]
+        testbed.cells.set_ends(ends)
+        for cell, values in zip(cells, ends, strict=True):
+            testbed.cells.adopt(values, cell.environment)
+        gap, found = self._gap(self.finding, cells[0]), self.finding
+        return Subject(
+            self.run, cells, ends, self.benchmark, gap, list(found.old), found.confounded
+        )
 
 
 def _latest(selection: Selection, patterns: list[str]) -> RunFolder:
@@ -58,26 +104,19 @@ def _latest(selection: Selection, patterns: list[str]) -> RunFolder:
     return newest or results.find(None)
 
 
-def _stored(selection: Selection, name: str | None, patterns: list[str]) -> Run:
-    folder = Results(selection.results_folder).find(name) if name else _latest(selection, patterns)
-    run = folder.read()
+def find_finding(selection: Selection, run_name: str | None, pattern: str | None) -> StoredFinding:
+    """The largest, of all benchmarks or of those that match."""
+    patterns = [pattern] if pattern and pattern != STARTUP else []
+    results = Results(selection.results_folder)
+    run = (results.find(run_name) if run_name else _latest(selection, patterns)).read()
     if run.header.kind in ("import", "merge"):
         raise UsageError(
             f"run {run.header.id} was measured elsewhere, so its cells can't be run again; "
             "put them in a matrix, and `matrix run` it"
         )
-    return run
-
-
-def find_subject(selection: Selection, run_name: str | None, pattern: str | None) -> Subject:
-    """The largest finding, of all benchmarks or of those that match."""
-    patterns = [pattern] if pattern and pattern != STARTUP else []
-    run = _stored(selection, run_name, patterns)
-    chosen = select(run.header.tasks, patterns)
-    names = benchmark_names(chosen)
+    names = benchmark_names(select(run.header.tasks, patterns))
     wanted = [STARTUP] if pattern == STARTUP else names if pattern else [*names, STARTUP]
-    finding = next((f for f in analysis_of(run).findings if f.benchmark in wanted), None)
-    if finding:
-        return Subject(run, finding.benchmark if finding.benchmark in names else names[0], finding)
-    subjects = [Subject(run, name, None) for name in names]
-    return next((subject for subject in subjects if subject.is_profiled), subjects[0])
+    if found := next((f for f in analysis_of(run).findings if f.benchmark in wanted), None):
+        return StoredFinding(run, found.benchmark if found.benchmark in names else names[0], found)
+    without = [StoredFinding(run, name, None) for name in names]
+    return next((each for each in without if each.is_profiled), without[0])

@@ -7,19 +7,21 @@ from ..model.progress import Progress
 from ..model.run import Run
 from ..plan.planning import Selection
 from ..store.runs import Results
-from . import rounds, starting
+from . import rounds, run_setup
 
 
 def run_matrix(
     selection: Selection,
-    overrides: starting.Overrides,
+    overrides: run_setup.Overrides,
     building: BuildOptions | None,
     resume: bool,
     progress: Progress,
 ) -> Run:
     """Without `building`, only the cells that are already built are measured."""
     machine = Machine()
-    start = starting.start("bench", selection, overrides, resume, machine, progress, bool(building))
+    start = run_setup.start(
+        "bench", selection, overrides, resume, machine, progress, bool(building)
+    )
     plan = start.plan
     announce(plan, progress)
     cells = (
@@ -28,9 +30,9 @@ def run_matrix(
         else find_built_cells(plan, machine, progress)
     )
     if start.resumed:
-        run = starting.with_rebuilt_cells(start.resumed, cells)
+        run = run_setup.with_rebuilt_cells(start.resumed, cells)
     else:
-        run = starting.new_run(plan, cells, start.options, selection.file)
+        run = run_setup.new_run(plan, cells, start.options, selection.file)
     return rounds.measure(
         run, plan, Results(selection.results_folder).folder(run.header.id), machine, progress
     )

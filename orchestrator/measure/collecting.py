@@ -1,6 +1,5 @@
 """Finds the tests that a `pytest` entry stands for. Only a cell's own pytest can tell."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,8 +13,8 @@ from ..model.hosts import LOCAL
 from ..model.progress import Progress, Silent
 from ..model.run import Header, Options
 from ..plan.planning import Plan
-from ..runtimes.worker import Worker, waiting_notice
 from ..spec import tasks
+from ..worker.protocol import Failure, Timed
 from . import launching
 
 _MOST_CELLS = 3  # that are tried, since the tests may not import in some
@@ -37,16 +36,15 @@ def _collected_in(
             replace(options, device="cpu"),
         )
     header = Header("", "bench", "", options, plan.axes, (cell,), tuple(asked))
-    devices, launcher = launching.for_one_cell(header, plan, machine)
-    worker = Worker(launcher.open(cell, devices[0]), waiting_notice(progress))
-    with contextlib.closing(worker):
-        worker.start(launcher.job(cell, devices[0]), launcher.archive(cell))
-        worker.run([task.name for task in asked])
-        whole = worker.outcome().result
-    results = {task.name: whole["results"].get(task.name, whole) for task in asked}
-    for name, result in (item for item in results.items() if "tests" not in item[1]):
-        raise MatrixError(f"{name} could not be collected: {result['reason']}")
-    return {name: result["tests"] for name, result in results.items()}
+    with launching.lone_worker(header, plan, machine, progress) as worker:
+        worker.run([task.name for task in asked], Timed())
+        outcome = worker.finish()
+    found = {}
+    for task in asked:
+        if isinstance(result := outcome.failure or outcome.results[task.name], Failure):
+            raise MatrixError(f"{task.name} could not be collected: {result.text}")
+        found[task.name] = result["tests"]
+    return found
 
 
 def with_tests_collected(

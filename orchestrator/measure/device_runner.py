@@ -11,11 +11,13 @@ from typing import Protocol
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..runtimes.worker import Unguarded, Worker, waiting_notice
+from ..worker.protocol import Conditions
 from .jobs import blank_process, filled, in_running_order
-from .room import Room
+from .launching import Launcher
+from .needs import TaskNeeds
 from .schedule import Group, Schedule
-from .starter import Launcher, Share, Starter
-from .turns import Conductor, Member, Reply, Rules
+from .turns import Interleaver, Member, Rules
+from .worker_pool import Share, WorkerPool
 
 
 def _member(share: Share, started: Future[Worker]) -> Member:
@@ -30,10 +32,12 @@ def _member(share: Share, started: Future[Worker]) -> Member:
 class DeviceRunner:
     def __init__(self, device: Device, schedule: Schedule, launcher: Launcher) -> None:
         self._device, self.schedule, self._placement = device, schedule, launcher.placement
-        self._starter = Starter(device, launcher, waiting_notice(schedule.progress))
-        self._room = Room()
+        self._pool = WorkerPool(device, launcher, waiting_notice(schedule.progress))
+        self._needs = TaskNeeds()
 
-    def _record(self, group: Group, member: Member, started: Future[Worker], seen: Reply) -> None:
+    def _record(
+        self, group: Group, member: Member, started: Future[Worker], seen: Conditions
+    ) -> None:
         recorder = self.schedule.recorder
         blank = replace(
             blank_process(member.cell, group.round.id, self._device), group=group.number
@@ -43,15 +47,16 @@ class DeviceRunner:
                 raise MatrixError(member.lost)
             outcome = started.result().outcome()
         except MatrixError as error:
-            if not self._starter.is_closed:
+            if not self._pool.is_closed:
                 recorder.record(replace(blank, status="failed", reason=str(error)), None, "")
             return
         if member.has_run:
-            recorder.tell_of_writes(outcome.result["discarded"], outcome.result["denied"])
-            raw = {**outcome.result, **seen}
-            process = filled(blank, member.cell, member.tasks, raw, member.typical, member.failures)
+            recorder.tell_of_writes(outcome.discarded, outcome.denied)
+            process = filled(
+                blank, member.cell, member.tasks, outcome, seen, member.typical, member.failures
+            )
             recorder.record(
-                replace(process, seconds=member.seconds), raw["fingerprint"], outcome.log
+                replace(process, seconds=member.seconds), outcome.fingerprint, outcome.log
             )
 
     def _run_together(self, group: Group, shares: Sequence[Share], later: Sequence[Share]) -> bool:
@@ -63,8 +68,8 @@ class DeviceRunner:
             return answers[-1]
 
         schedule.show(group, shares[0][0], "starting")
-        started = self._starter.start(
-            shares, () if self._room.alone or group.round.undisturbed else later
+        started = self._pool.start(
+            shares, () if self._needs.alone or group.round.undisturbed else later
         )
         members = list(map(_member, shares, started))
         rules = Rules(
@@ -73,19 +78,19 @@ class DeviceRunner:
             may_go_on=may_go_on,
             show=lambda cell, doing: schedule.show(group, cell, doing),
             say=schedule.progress.say,
-            make_room=self._starter.make_room,
-            sought=schedule.probe.sought if schedule.probe else None,
+            dismiss_spares=self._pool.dismiss_spares,
+            sought=schedule.measurement.sought if schedule.measurement else None,
             on_gpu=bool(self._device.gpus),
             undisturbed=group.round.undisturbed,
         )
         tasks = in_running_order(schedule.recorder.run.header.tasks)
         shuffler = random.Random(f"{group.seed}/{shares[0][0].id}")
-        seen = Conductor(members, self._room, rules, shuffler).run(tasks)
-        if self._starter.is_closed:  # we killed them, so they have no failure of their own
+        seen = Interleaver(members, self._needs, rules, shuffler).run(tasks)
+        if self._pool.is_closed:  # we killed them, so they have no failure of their own
             return False
         for member, each in zip(members, started, strict=True):
             self._record(group, member, each, seen)
-        self._starter.dismiss(started, lingering=True)
+        self._pool.dismiss(started, lingering=True)
         return all(answers)
 
     def _run_group(self, group: Group, following: Group | None) -> bool:
@@ -112,10 +117,10 @@ class DeviceRunner:
                 if not is_whole:
                     break
         finally:
-            self._starter.shut_down()
+            self._pool.shut_down()
 
     def close(self) -> None:
-        self._starter.close()
+        self._pool.close()
 
 
 class Runner(Protocol):

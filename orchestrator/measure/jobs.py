@@ -14,9 +14,10 @@ from ..model.cell import Cell
 from ..model.device import Device
 from ..model.run import Options, Process, Result, WholeRun
 from ..model.runtimes import uses_images
-from ..runtimes.worker import WorkerJob
 from ..spec import labels
 from ..spec.values import process_axes, settings_of, variables_of
+from ..worker.protocol import Conditions, Failure, Figures, Fingerprint, Job, TaskSpec
+from ..worker.results import Outcome
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 _RESULT_FIELDS = {each.name for each in fields(Result)}
@@ -126,14 +127,15 @@ def job_for(
     device: Device,
     slots: Sequence[Device],
     cells: Sequence[Cell],
-) -> WorkerJob:
+) -> Job:
     def slot(device: Device) -> int:
         return device.gpus[0].index if device.gpus else 0
 
-    def record(task: Task) -> dict[str, Any]:
+    def spec(task: Task) -> TaskSpec:
         own = {**asdict(task), "kind": task.kind, "cores": placement.cores[task.name]}
         arguments = {key: own[key] for key in ("command", "args", "params") if key in own}
-        return {**own, **_revealed(arguments, files.secrets)}
+        own |= _revealed(arguments, files.secrets)
+        return TaskSpec(**{key: own[key] for key in TaskSpec._fields if key in own})
 
     assert cell.request
     axes = process_axes(cell.axes)
@@ -141,10 +143,10 @@ def job_for(
         canonicalize_name(name): f"pip.{name}" for name, v in cell.request.pip if v != NONE
     }
     packages |= {canonicalize_name(name): f"source.{name}" for name, _ in cell.request.source}
-    return WorkerJob(
+    return Job(
         device=device.kind,
         gpus=[gpu.uuid for gpu in device.gpus],
-        tasks=list(map(record, tasks)),
+        tasks=list(map(spec, tasks)),
         secrets=list(files.secrets.values()),
         axes={**axes, "env": {n: v and files.secrets.get(v, v) for n, v in axes["env"].items()}},
         folder=files.folder,
@@ -164,8 +166,15 @@ def job_for(
     )
 
 
-def _result(raw: Mapping[str, Any], task: Task) -> Result:
-    known = {name: value for name, value in raw.items() if name in _RESULT_FIELDS}
+def _status(failure: Failure | None) -> dict[str, Any]:
+    if not failure:
+        return {}
+    return {"status": "skipped" if failure.kind == "skip" else "failed", "reason": failure.text}
+
+
+def _result(found: Figures | Failure, task: Task, typical: float | None) -> Result:
+    own = _status(found) if isinstance(found, Failure) else {**found, "typical": typical}
+    known = {name: value for name, value in own.items() if name in _RESULT_FIELDS}
     return _RESULT.validate_python({**known, "digest": task.digest, "method": task.method})
 
 
@@ -178,34 +187,30 @@ def filled(
     blank: Process,
     cell: Cell,
     tasks: Sequence[Task],
-    raw: Mapping[str, Any],
+    outcome: Outcome,
+    conditions: Conditions,
     typical: Mapping[str, float],
-    failures: Mapping[str, str],
+    failures: Mapping[str, Failure],
 ) -> Process:
-    """`typical` times and `failures` are by task. Only the conductor of turns knows those."""
+    """`typical` times and `failures` are by task. No one worker knows those."""
 
-    def mismatch(loaded: Mapping[str, Any]) -> str | None:
+    def mismatch(loaded: Fingerprint) -> Failure | None:
         assert cell.request
-        return labels.mismatch(cell.request, blank.resolved, raw["fingerprint"] | loaded)
+        problem = labels.mismatch(cell.request, blank.resolved, outcome.fingerprint | loaded)
+        return Failure("refusal", problem) if problem else None
 
-    def checked(result: Mapping[str, Any], task: Task) -> Result:
+    def checked(found: Figures | Failure, task: Task) -> Result:
         """Each script is a process of its own, and may have loaded other libraries."""
-        problem = failures.get(task.name) or (result.get("loaded") and mismatch(result["loaded"]))
-        if problem:
-            return _result({"status": "failed", "reason": problem}, task)
-        return _result({**result, "typical": typical.get(task.name)}, task)
+        loaded = None if isinstance(found, Failure) else found.get("loaded")
+        failure = failures.get(task.name) or (mismatch(loaded) if loaded else None)
+        return _result(failure or found, task, typical.get(task.name))
 
     owners = {name: task for task in tasks for name in task.reports}
-    process = replace(
+    return replace(
         blank,
-        results={name: checked(r, owners[name]) for name, r in raw["results"].items()},
-        status=raw["status"],
-        reason=raw.get("reason"),
-        undisturbed=_WHOLE_RUNS.validate_python(raw["undisturbed"]),
-        startup=raw["startup"],
-        spoiled=tuple(raw["spoiled"]),
-        gpu_mhz=tuple(raw.get("gpu_mhz", ())),
-        gpu_celsius=raw.get("gpu_celsius"),
+        results={name: checked(found, owners[name]) for name, found in outcome.results.items()},
+        undisturbed=_WHOLE_RUNS.validate_python(outcome.undisturbed),
+        startup=dict(outcome.startup),
+        **conditions._asdict(),
+        **_status(outcome.failure or mismatch({})),
     )
-    problem = process.status == "ok" and mismatch({})
-    return replace(process, status="failed", reason=problem) if problem else process

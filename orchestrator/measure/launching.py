@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..hosts.machine import Machine
@@ -12,6 +12,7 @@ from ..model.cell import Cell
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
+from ..model.progress import Progress
 from ..model.run import SEARCHES, Header
 from ..model.text import digest
 from ..plan.devices import choose_devices
@@ -19,13 +20,21 @@ from ..plan.planning import Plan
 from ..plan.project_files import files_at
 from ..runtimes.leftovers import folder_of_this_command
 from ..runtimes.protocol import Mounts, Sandbox
-from ..runtimes.worker import WorkerJob, pack
+from ..runtimes.worker import Worker, pack, waiting_notice
 from ..spec.values import process_axes
 from ..worker.headroom import free_on_the_host, usable_cores
-from .jobs import Files, Packed, commit_of, job_for, place
-from .starter import Launcher
+from ..worker.protocol import Job
+from .jobs import Files, Packed, Placement, commit_of, job_for, place
 
 ORIGINALS = ".originals"  # among the data, where worker/guard/ looks for them
+
+
+@dataclass(frozen=True)
+class Launcher:
+    open: Callable[[Cell, Device], Sandbox]
+    job: Callable[[Cell, Device], Job]
+    archive: Callable[[Cell], bytes | None]
+    placement: Placement
 
 
 def mounts_on(name: str, plan: Plan) -> Mounts:
@@ -92,18 +101,18 @@ def launcher_for(
         machine.cache.note_use(environment := cell.environment)
         return machine.runtimes.opener(name, environment.runtime).open(environment, device, bound)
 
-    def job(cell: Cell, device: Device) -> WorkerJob:
+    def job(cell: Cell, device: Device) -> Job:
         own = job_for(cell, header.tasks, files, placement, device, devices, header.cells)
-        own = replace(own, watches_idle=header.kind not in SEARCHES, writable=mounts.writable)
+        own = own._replace(watches_idle=header.kind not in SEARCHES, writable=mounts.writable)
         if own.is_container:
             return own
         byte_code, downloads = machine.cache.folder("byte-code"), folder_of_this_command()
-        own = replace(own, byte_code=str(byte_code), downloads=str(downloads))
+        own = own._replace(byte_code=str(byte_code), downloads=str(downloads))
         if {"first_call", "startup"} & set(header.options.check):  # which are timed cold
             return own
         assert cell.environment
         key = digest([cell.environment.name, cell.environment.resolved, process_axes(cell.axes)])
-        return replace(own, compiled_code=str(machine.cache.folder("compiled", key)))
+        return own._replace(compiled_code=str(machine.cache.folder("compiled", key)))
 
     return Launcher(
         open=open_sandbox,
@@ -129,3 +138,18 @@ def for_one_cell(header: Header, plan: Plan, machine: Machine) -> tuple[list[Dev
         devices,
         machine,
     )
+
+
+@contextlib.contextmanager
+def lone_worker(
+    header: Header, plan: Plan, machine: Machine, progress: Progress
+) -> Iterator[Worker]:
+    """For the header's one cell and its tasks, outside any round."""
+    (device, *_), launcher = for_one_cell(header, plan, machine)
+    (cell,) = header.cells
+    with contextlib.closing(
+        Worker(launcher.open(cell, device), waiting_notice(progress))
+    ) as worker:
+        job = launcher.job(cell, device)._replace(watches_reads=True)
+        worker.start(job, launcher.archive(cell))
+        yield worker

@@ -2,11 +2,10 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from ..model.run import Process
-from ..worker.protocol import Span, Undisturbed
+from ..worker.protocol import Span, Undisturbed, Waiting
 
 _TURN_SECONDS = 0.08
 _WARM_UP_SECONDS = 0.01
@@ -14,32 +13,26 @@ _TIMED_TO_WARM = 2  # the fewest timed steps in a turn, for each one that is lef
 _WHOLE_TURN_SECONDS = 1.0  # where no step may be left out, so that the cold ones must count little
 
 
-def next_turn(
-    waiting: Sequence[Mapping[str, Any]], keeps_every_step: bool, chance: random.Random
-) -> Span:
+def next_turn(waiting: Sequence[Waiting], keeps_every_step: bool, chance: random.Random) -> Span:
     """Its length is drawn at random, so that no recurring cost is always in the cold steps."""
-    usual = [reply["usual"] for reply in waiting]
+    usual = [reply.usual for reply in waiting]
     typical = math.sqrt(min(usual) * max(usual))
     # Workers that were waiting for a disk have had their batches arrive for free, all at once.
-    workers = max(1, *(reply["workers"] for reply in waiting))
+    workers = max(1, *(reply.workers for reply in waiting))
     cold = max(math.ceil(_WARM_UP_SECONDS / typical), workers)
     # Blocks grow in a long run, and the one that holds the cold steps is left out whole.
-    block = max(cold, *(reply["stride"] for reply in waiting))
+    block = max(cold, *(reply.stride for reply in waiting))
     seconds = _WHOLE_TURN_SECONDS if keeps_every_step else _TURN_SECONDS
     fewest = max(_TIMED_TO_WARM * block, seconds / typical)
-    start = max(reply["steps"] for reply in waiting) + (0 if keeps_every_step else cold)
+    start = max(reply.steps for reply in waiting) + (0 if keeps_every_step else cold)
     length = workers * round(fewest / workers * chance.uniform(1, 1.5))
     return Span(0 if keeps_every_step else start, start + length)
 
 
-def counted_steps(waiting: Sequence[Mapping[str, Any]]) -> Span:
+def counted_steps(waiting: Sequence[Waiting]) -> Span:
     """What is warm-up in one cell is left out of all."""
-    after = max(reply["warm_from"] for reply in waiting)
-    return Span(after, min(reply["steps"] for reply in waiting))
-
-
-def like_the_first(asked: Undisturbed, steps: int, is_cut: bool) -> Undisturbed:
-    return asked._replace(steps=steps) if is_cut else asked._replace(to_its_end=True)
+    after = max(reply.warm_from for reply in waiting)
+    return Span(after, min(reply.steps for reply in waiting))
 
 
 def undisturbed_run(script: str, seconds: float, processes: Sequence[Process]) -> Undisturbed:
@@ -51,4 +44,4 @@ def undisturbed_run(script: str, seconds: float, processes: Sequence[Process]) -
     runs = (p.undisturbed[script] for p in processes if script in p.undisturbed)
     first = next((each for each in runs if each.watch == seconds), None)
     asked = Undisturbed(kind, name, seconds)
-    return like_the_first(asked, first.steps, first.is_cut) if first else asked
+    return asked.as_far_as(first.steps, first.is_cut) if first else asked

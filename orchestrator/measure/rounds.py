@@ -17,7 +17,7 @@ from . import launching
 from .device_runner import DeviceRunner, Runner, run_side_by_side
 from .jobs import Files, blank_process
 from .recorder import RunRecorder
-from .schedule import Probe, Schedule
+from .schedule import Measurement, Schedule
 from .slurm_runner import SlurmRunner, collect_left_jobs
 
 _MOST_TELLING_FIRST = ("interrupted", "budget", "futile", "limit", "rounds", "settled", "empty")
@@ -50,7 +50,7 @@ def run_rounds(
     folder: RunFolder,
     machine: Machine,
     progress: Progress,
-    probe: Probe | None = None,
+    measurement: Measurement | None = None,
 ) -> Run:
     """Appends to a folder that the caller is writing."""
     recorder, started, files = (
@@ -59,7 +59,7 @@ def run_rounds(
         launching.packed_files(plan, run.header.cells, machine),
     )
     hosts = dict.fromkeys(cell.host for cell in run.header.cells if cell.is_ready) or [LOCAL]
-    schedules = [Schedule(recorder, name, advise, progress, probe) for name in hosts]
+    schedules = [Schedule(recorder, name, advise, progress, measurement) for name in hosts]
     try:
         run_side_by_side(
             [runner for s in schedules for runner in _runners(s, files, plan, machine, progress)]

@@ -21,7 +21,7 @@ from ..worker.protocol import Undisturbed
 from .jobs import LARGEST_GROUP
 from .lockstep import undisturbed_run
 from .recorder import RunRecorder
-from .starter import Share
+from .worker_pool import Share
 
 MAX_REPEATS = 3  # of spoiled rounds
 _ROUNDS_AHEAD = 3  # that workers are started for, once it is uncertain that they will be needed
@@ -53,7 +53,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Probe:
+class Measurement:
     """One measurement within a search."""
 
     id: str
@@ -79,10 +79,10 @@ class Schedule:
         host: str,
         advise: Advise,
         progress: Progress,
-        probe: Probe | None = None,
+        measurement: Measurement | None = None,
         repeats: int = MAX_REPEATS,
     ) -> None:
-        self.recorder, self.host, self.probe = recorder, host, probe
+        self.recorder, self.host, self.measurement = recorder, host, measurement
         self._advise, self.progress = advise, progress
         run = recorder.run
         self._options, self._tasks = run.header.options, run.header.tasks
@@ -105,15 +105,15 @@ class Schedule:
 
     def _advised(self) -> Advice:
         run = self.recorder.run
-        if not (self.probe and self.probe.undisturbed):
+        if not (self.measurement and self.measurement.undisturbed):
             return self._advise(run, self.recorder.given_up, self.host)
         done = sum(end.host == self.host and not end.discarded for end in run.rounds)
-        names = self.probe.undisturbed if done < (self._options.rounds or 1) else ()
+        names = self.measurement.undisturbed if done < (self._options.rounds or 1) else ()
         return Advice(frozenset(names), "rounds")
 
     def _undisturbed(self) -> Mapping[str, Undisturbed]:
-        if self.probe and self.probe.undisturbed:
-            return self.probe.undisturbed
+        if self.measurement and self.measurement.undisturbed:
+            return self.measurement.undisturbed
         watches, processes = self._advice.undisturbed.items(), self.recorder.run.processes
         return {name: undisturbed_run(name, seconds, processes) for name, seconds in watches}
 
@@ -218,7 +218,7 @@ class Schedule:
         done = self._finished * each + group.round.cells_done * each // group.round.cells
         elapsed = time.monotonic() - self._started
         pace = self._round_seconds / each or (self._timed and elapsed / self._timed)
-        number = self._finished + 1 + (self.probe.earlier_rounds if self.probe else 0)
+        number = self._finished + 1 + (self.measurement.earlier_rounds if self.measurement else 0)
         title = f"round {number}  {doing}  {describe(cell.axes, self.recorder.varying)}"
         self.progress.show(title, done, rounds * each, pace * (rounds * each - done) or None)
 
@@ -244,7 +244,7 @@ class Schedule:
         spoiled = sorted({why for p in processes if p.round == ended.id for why in p.spoiled})
         affordable = self._repeats_left > 0 and not self._over_budget(2 * seconds)
         discarded = bool(spoiled) and affordable
-        probe = self.probe.id if self.probe else None
+        probe = self.measurement.id if self.measurement else None
         self.recorder.end(
             RoundEnd(ended.id, seconds, discarded, probe, self.host, bool(ended.undisturbed))
         )
@@ -254,7 +254,7 @@ class Schedule:
             return
         self._round_seconds = seconds
         self._advice = self._advised()
-        if not self.probe:  # a search tells of its probes, not of their rounds
+        if not self.measurement:  # a search tells of its probes, not of their rounds
             self._tell_of(ended)
 
     def _tell_of(self, ended: Round) -> None:

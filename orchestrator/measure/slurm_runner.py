@@ -29,7 +29,7 @@ from .device_runner import DeviceRunner, run_side_by_side
 from .jobs import Files, blank_process
 from .launching import launcher_for
 from .recorder import RunRecorder
-from .schedule import Group, Probe, Schedule
+from .schedule import Group, Measurement, Schedule
 
 _MOST_LOSSES = 3  # of one job
 _LEAST_SECONDS = 600
@@ -46,7 +46,7 @@ class _GroupJob:
     mounts: Mounts
     given_up: frozenset[tuple[str, str | None]]
     spool: Path
-    probe: Probe | None
+    measurement: Measurement | None
 
     def __call__(self) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # submitit would ignore scancel
@@ -58,7 +58,9 @@ class _GroupJob:
         folder.write_header(header)
         recorder = RunRecorder(Run(header), folder, Silent())
         recorder.given_up |= self.given_up
-        schedule = Schedule(recorder, header.cells[0].host, advise, Silent(), self.probe, repeats=0)
+        schedule = Schedule(
+            recorder, header.cells[0].host, advise, Silent(), self.measurement, repeats=0
+        )
         launcher = launcher_for(header, LOCAL, self.files, self.mounts, [device], machine)
         run_side_by_side([DeviceRunner(device, schedule, launcher)])
 
@@ -122,10 +124,10 @@ class SlurmRunner:
             if task not in own
             for name in task.reports
         )
-        probe = schedule.probe
+        measurement = schedule.measurement
         if undisturbed := group.round.undisturbed:
-            probe = replace(probe or Probe("", {}, 0), undisturbed=undisturbed)
-        return _GroupJob(header, self._files, self._mounts, left_out, spool, probe)
+            measurement = replace(measurement or Measurement("", {}, 0), undisturbed=undisturbed)
+        return _GroupJob(header, self._files, self._mounts, left_out, spool, measurement)
 
     def _wait_for(self, job: str) -> str:
         pause, told = 0.5, set[str | None]({None})

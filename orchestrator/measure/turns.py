@@ -9,7 +9,7 @@ import random
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol
@@ -18,10 +18,10 @@ from ..model.benchmark import BuiltinTask, CommandTask, FunctionTask, Task
 from ..model.cell import Cell
 from ..model.errors import MatrixError
 from ..stats.turns import are_plainly_apart, are_precise, typical_times
-from ..worker.protocol import Begin, Span, Undisturbed
-from ..worker.stalls import REASON as STALLED
-from .lockstep import counted_steps, like_the_first, next_turn
-from .room import Room
+from ..worker import protocol as p
+from ..worker.protocol import Ended, Failure, Reply, Timed, Undisturbed, Waiting
+from .lockstep import counted_steps, next_turn
+from .needs import TaskNeeds
 
 # Seconds of turns for each cell, unless its worker needs more. A process that has few benchmarks
 # left gives each one longer, since it costs as much to start.
@@ -37,17 +37,15 @@ _LEAST_FOR_A_SCRIPT, _LEAST_IN_A_SEARCH = 2.0, 1.0
 _PASSES_BETWEEN_LOOKS = 5
 # Seconds that a cell may sit idle while others are paused. One of those may hold a lock.
 _PATIENCE_AT_THE_START, _PATIENCE_IN_A_TURN = 3.0, 30.0
-_FOR_LACK_OF_ROOM = re.compile(r"(?i)out ?of ?memory|MemoryError|alloc|no space left")
-
-Reply = Mapping[str, Any]
+_OUT_OF_MEMORY = re.compile(r"(?i)out ?of ?memory|MemoryError|alloc|no space left")
 
 
 class Line(Protocol):
     """To a worker. Each request gets one reply."""
 
-    def send(self, request: str, *arguments: object) -> None: ...
+    def send(self, request: p.Request) -> None: ...
 
-    def reply(self) -> Reply: ...
+    def reply(self) -> Any: ...
 
 
 @dataclass(eq=False)
@@ -58,27 +56,27 @@ class Member:
     lost: str | None = None  # why its worker is gone
     seconds: float = 0.0  # that it had the device for
     typical: dict[str, float] = field(default_factory=dict)  # by task, free of drift
-    failures: dict[str, str] = field(default_factory=dict)  # by task, where a later try passed
+    failures: dict[str, Failure] = field(default_factory=dict)  # by task, where a later try passed
     has_run: bool = False
     is_out: bool = False  # its environment can't run functions
     is_live: bool = False  # it holds more than its imports
 
-    def send(self, request: str, *arguments: object) -> None:
+    def send(self, request: p.Request) -> None:
         if self.line and not self.lost:
-            self.line.send(request, *arguments)
+            self.line.send(request)
 
-    def reply(self) -> Reply:
+    def reply(self) -> Any:
         if self.line and not self.lost:
             try:
                 return self.line.reply()
             except MatrixError as error:
                 self.lost = str(error)
-        return {"status": "lost"}
+        return Ended(Failure("lost", str(self.lost)))
 
-    def ask(self, request: str, *arguments: object) -> Reply:
+    def ask(self, request: p.Begin | p.Order) -> Reply:
         began = time.monotonic()
-        self.send(request, *arguments)
-        reply = self.reply()
+        self.send(request)
+        reply: Reply = self.reply()
         self.seconds += time.monotonic() - began
         return reply
 
@@ -90,39 +88,45 @@ class Rules:
     may_go_on: Callable[[], bool]
     show: Callable[[Cell, str], None]
     say: Callable[[str], None]
-    make_room: Callable[[], None]  # ends the workers that were started for later
+    dismiss_spares: Callable[[], None]  # ends the workers that were started for later
     sought: Mapping[str, float] | None = None  # by a search: each benchmark's gap, so far as known
     on_gpu: bool = False
-    undisturbed: Mapping[str, Undisturbed] = field(
-        default_factory=dict
-    )  # by script, in such a round
+    undisturbed: Mapping[str, Undisturbed] = field(default_factory=dict)  # by script
 
 
-def _tell_all(members: Sequence[Member], request: str, *arguments: object) -> list[Reply]:
+def _tell_all(members: Sequence[Member], request: p.Request) -> list[Any]:
     for member in members:
-        member.send(request, *arguments)
+        member.send(request)
     return [member.reply() for member in members]
 
 
-class Conductor:
+def _waiting(replies: Mapping[Member, Reply]) -> dict[Member, Waiting]:
+    return {member: reply for member, reply in replies.items() if isinstance(reply, Waiting)}
+
+
+def _fault(reply: Reply) -> Failure | None:
+    """A failure that another try might mend."""
+    failure = reply.failure if isinstance(reply, Ended) else None
+    return failure if failure and failure.kind not in ("skip", "lost") else None
+
+
+class Interleaver:
     def __init__(
-        self, members: Sequence[Member], room: Room, rules: Rules, shuffler: random.Random
+        self, members: Sequence[Member], needs: TaskNeeds, rules: Rules, shuffler: random.Random
     ) -> None:
-        self._members, self._room, self._rules, self._shuffler = members, room, rules, shuffler
+        self._members, self._needs, self._rules, self._shuffler = members, needs, rules, shuffler
         self._longest_begin: dict[str, float] = {}  # by task
         seconds = _SECONDS_ON_A_GPU if rules.on_gpu else _SECONDS_A_PROCESS
         share = seconds / max(len(member.tasks) for member in members)
         self._allowance = min(max(share, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
 
-    def _note_free_memory(self, replies: Iterable[Reply]) -> None:
-        self._room.free = next((r["free"] for r in replies if "free" in r), self._room.free)
-
     def _vacate(self, wholly: bool) -> None:
-        self._note_free_memory(_tell_all(self._members, "vacate", wholly))
+        replies = _tell_all(self._members, p.Vacate(wholly))
+        self._needs.free = next((r for r in replies if isinstance(r, dict)), self._needs.free)
         for member in self._members:
             member.is_live = False
         if wholly:
-            self._rules.make_room()
+            self._rules.dismiss_spares()
 
     def _has_had_enough(
         self, task: Task, blocks: Sequence[Sequence[float]], spent: Sequence[float]
@@ -151,68 +155,67 @@ class Conductor:
         return is_open_ended and fmean(spent) >= least and are_plainly_apart(warm, sought)
 
     def _take_turns(self, task: Task, replies: dict[Member, Reply]) -> dict[Member, Reply]:
-        """`replies` are those to `begin`. Returns those that the task ended with."""
-
-        def waiting() -> list[Member]:
-            return [member for member in replies if replies[member]["status"] == "waiting"]
-
-        blocks: dict[Member, list[float]] = {member: [] for member in waiting()}
+        """`replies` are those to `Begin`. Returns those that the task ended with."""
+        blocks: dict[Member, list[float]] = {member: [] for member in _waiting(replies)}
         began = {member: member.seconds for member in blocks}
         starts: list[int] = []  # of a script's turns
-        while order := waiting():
+        patience = _PATIENCE_IN_A_TURN if len(replies) > 1 else None
+        while waiting := _waiting(replies):
+            order, told = list(waiting), list(waiting.values())
             spent = {member: member.seconds - began[member] for member in order}
-            needy = [member for member in order if replies[member]["needs_more"]]
+            needy = [member for member in order if waiting[member].needs_more]
             own = [blocks[member] for member in order]
             if not needy and self._has_had_enough(task, own, list(spent.values())):
                 break
-            turn = None
+            span = None
             if isinstance(task, CommandTask):
-                told = [replies[member] for member in order]
                 warming = bisect.bisect_left(starts, counted_steps(told).after)
                 if self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values())):
                     break
-                turn = next_turn(told, task.steps != "auto", self._shuffler)
-                starts.append(turn.after)
-            if isinstance(task, FunctionTask):  # only cells that are far apart may skip passes
+                span = next_turn(told, task.steps != "auto", self._shuffler)
+                starts.append(span.after)
+            else:  # only cells that are far apart may skip passes
                 most = max(2 * self._allowance, _FAR_SLOWER * min(spent.values()))
                 order = [member for member in order if member in needy or spent[member] <= most]
             self._shuffler.shuffle(order)
             for member in order:
-                patience = _PATIENCE_IN_A_TURN if len(replies) > 1 else None
-                replies[member] = member.ask("go_on", True, turn, patience)
-                blocks[member] += filter(None, [replies[member].get("seconds")])
-        if isinstance(task, BuiltinTask) and (timed := waiting()):
-            for member, seconds in zip(
-                timed, typical_times([blocks[m] for m in timed]), strict=True
-            ):
+                reply = replies[member] = member.ask(p.Turn(span, patience))
+                blocks[member] += (
+                    [reply.seconds] if isinstance(reply, Waiting) and reply.seconds else []
+                )
+        if isinstance(task, BuiltinTask) and waiting:
+            typical = typical_times([blocks[member] for member in waiting])
+            for member, seconds in zip(waiting, typical, strict=True):
                 member.typical[task.name] = seconds
-        told = [replies[member] for member in waiting()]
-        counted = counted_steps(told) if told and isinstance(task, CommandTask) else None
-        for member in waiting():
-            replies[member] = member.ask("go_on", False, counted)
-            self._note_free_memory([replies[member]])
+        is_a_script = waiting and isinstance(task, CommandTask)
+        end = p.End(counted_steps(list(waiting.values())) if is_a_script else None)
+        for member in waiting:
+            replies[member] = member.ask(end)
+            self._needs.free = replies[member].free or self._needs.free
         return replies
 
     def _begin(self, task: Task, member: Member, in_turns: bool) -> Reply:
         self._rules.show(member.cell, task.name)
         member.typical.pop(task.name, None)
         has_company = any(other.is_live for other in self._members if other is not member)
-        usual = self._longest_begin.get(task.name)
+        usual, needs = self._longest_begin.get(task.name), self._needs
         patience = max(_PATIENCE_AT_THE_START, 2 * usual) if has_company and usual else None
-        how, before = Begin(in_turns, self._room.spans.get(task.name)), member.seconds
-        reply = member.ask("begin", task.name, how, patience)
-        if reply.get("span"):
-            self._room.spans.setdefault(task.name, Span(*reply["span"]))
-        self._longest_begin[task.name] = max(usual or 0, member.seconds - before)
-        member.has_run, member.is_out = True, bool(reply.get("of_the_cell"))
-        member.is_live = reply["status"] == "waiting" or (
-            isinstance(task, FunctionTask) and reply["status"] != "failed"
+        how, before = (
+            needs.timed.get(task.name, Timed())._replace(in_turns=in_turns),
+            member.seconds,
         )
-        if reply["status"] == "waiting":
-            self._room.note(task.name, reply["taken"])
-            self._note_free_memory([reply])
-            if reply.get("can_pause"):
-                self._room.pausing.add(task.name)
+        reply = member.ask(p.Begin(task.name, how, patience))
+        self._longest_begin[task.name] = max(usual or 0, member.seconds - before)
+        member.has_run, member.is_out = True, isinstance(reply, Ended) and reply.is_the_cells
+        member.is_live = isinstance(reply, Waiting) or (
+            isinstance(task, FunctionTask) and not _fault(reply)
+        )
+        if isinstance(reply, Waiting):
+            needs.note(task.name, reply.taken)
+            needs.free = reply.free
+            needs.pausing.update([task.name] if reply.can_pause else [])
+        elif isinstance(reply.like_this, Timed):
+            needs.timed.setdefault(task.name, reply.like_this)
         return reply
 
     def _run_alone(self, task: Task, member: Member) -> Reply:
@@ -222,24 +225,24 @@ class Conductor:
     def _load(self, task: Task, members: Sequence[Member]) -> None:
         together = self._rules.together
         for first in range(0, len(members), together) if together > 1 else ():
-            _tell_all(members[first : first + together], "load", task.name)
+            _tell_all(members[first : first + together], p.Load(task.name))
 
     def _set_up_ahead(self, task: Task, queue: Sequence[Member]) -> None:
         """Nothing is timed meanwhile, so scripts that are known to fit set up side by side."""
-        if task.name not in self._room.pausing or queue[0].is_live:
+        if task.name not in self._needs.pausing or queue[0].is_live:
             return
         most = min(self._rules.together, len(queue))
-        fitting = [n for n in range(2, most + 1) if not self._room.lacking(task.name, n)]
+        fitting = [n for n in range(2, most + 1) if not self._needs.lacking(task.name, n)]
         members = queue[: max(fitting, default=0)]
-        _tell_all(members, "set_up", task.name)
+        _tell_all(members, p.SetUp(task.name))
         for member in members:
             member.is_live = True
 
-    def _run_together(self, task: Task, members: Sequence[Member]) -> dict[Member, str]:
+    def _run_together(self, task: Task, members: Sequence[Member]) -> dict[Member, Failure]:
         """As many at once as fit. Returns the failures that the company may have caused."""
-        room, queue, suspect = self._room, deque(members), {}
-        had_its_own: set[str] = set()
-        if task.name in room.tight or not isinstance(task, FunctionTask):
+        needs, queue, suspect = self._needs, deque(members), {}
+        had_its_own: set[Failure] = set()
+        if task.name in needs.tight or not isinstance(task, FunctionTask):
             self._vacate(wholly=False)
         while queue and self._rules.may_go_on():
             self._load(task, list(queue))
@@ -250,31 +253,34 @@ class Conductor:
                 member = queue.popleft()
                 has_company = any(m.is_live for m in self._members if m is not member)
                 reply = replies[member] = self._begin(task, member, len(members) > 1)
-                if reply["status"] == "waiting":
-                    lacking = room.lacking(task.name)
-                elif reply["status"] == "failed" and not has_company:
-                    had_its_own.add(reply["reason"])
+                if isinstance(reply, Waiting):
+                    lacking = needs.lacking(task.name)
+                elif (failure := _fault(reply)) and not has_company:
+                    had_its_own.add(failure)
             for member, reply in self._take_turns(task, replies).items():
                 member.is_live &= isinstance(task, FunctionTask)
-                if reply["status"] == "failed" and len(self._members) > 1:
-                    suspect[member] = reply["reason"]
+                if (failure := _fault(reply)) and len(self._members) > 1:
+                    suspect[member] = failure
             # As a rule the batch has freed its memory. Ending its processes costs new imports.
-            if queue and (lacking := room.lacking(task.name) if lacking else set()):
-                room.tight.add(task.name)
+            if queue and (lacking := needs.lacking(task.name) if lacking else set()):
+                needs.tight.add(task.name)
                 self._vacate(wholly="host" in lacking and len(replies) == 1)
         return {
-            member: reason
-            for member, reason in suspect.items()
-            if reason not in had_its_own or _FOR_LACK_OF_ROOM.search(reason)
+            member: failure
+            for member, failure in suspect.items()
+            if failure not in had_its_own or _OUT_OF_MEMORY.search(failure.text)
         }
 
-    def _try_again(self, task: Task, suspect: Mapping[Member, str]) -> None:
+    def _try_again(self, task: Task, suspect: Mapping[Member, Failure]) -> None:
         """A failure must be the cell's own. One that comes and goes is, too."""
-        mended = [m for m in suspect if self._run_alone(task, m)["status"] == "ok"]
+        replies = {member: self._run_alone(task, member) for member in suspect}
+        mended = [
+            m for m, reply in replies.items() if isinstance(reply, Ended) and not reply.failure
+        ]
         if not mended:
             return
-        reasons = [suspect[member] for member in mended]
-        if not (STALLED in reasons or any(map(_FOR_LACK_OF_ROOM.search, reasons))):
+        failures = (suspect[member] for member in mended)
+        if not any(each.kind == "stall" or _OUT_OF_MEMORY.search(each.text) for each in failures):
             sound = [m for m in self._running(task) if m in mended or m not in suspect]
             self._vacate(wholly=True)
             if not (again := self._run_together(task, sound)):
@@ -283,10 +289,10 @@ class Conductor:
                 return
             for member in again:
                 self._run_alone(task, member)
-        self._room.alone.add(task.name)
+        self._needs.alone.add(task.name)
         self._rules.say(
             f"The cells of {task.name} will run one at a time, since it failed only beside "
-            f"the others: {suspect[mended[0]]}"
+            f"the others: {suspect[mended[0]].text}"
         )
 
     def _running(self, task: Task) -> list[Member]:
@@ -300,11 +306,11 @@ class Conductor:
         for member in (member for member in members if self._rules.may_go_on()):
             self._rules.show(member.cell, f"{task.name}, undisturbed")
             if not (asked.steps or asked.to_its_end):
-                asked = self._room.undisturbed.get((task.name, asked.seconds), asked)
+                asked = self._needs.undisturbed.get((task.name, asked.seconds), asked)
             member.has_run = True
-            if seen := member.ask("begin", task.name, Begin(undisturbed=asked)).get("whole_run"):
-                like = like_the_first(asked, seen.get("steps", 0), bool(seen.get("is_cut")))
-                self._room.undisturbed.setdefault((task.name, asked.seconds), like)
+            reply = member.ask(p.Begin(task.name, asked))
+            if isinstance(reply, Ended) and isinstance(reply.like_this, Undisturbed):
+                self._needs.undisturbed.setdefault((task.name, asked.seconds), reply.like_this)
 
     def _run_all(self, tasks: Sequence[Task]) -> None:
         suspects = {}
@@ -312,7 +318,7 @@ class Conductor:
             if not (members := self._running(task)):
                 continue
             self._shuffler.shuffle(members)
-            if task.name not in self._room.alone:
+            if task.name not in self._needs.alone:
                 suspects[task.name] = self._run_together(task, members)
                 continue
             for member in members:
@@ -325,21 +331,19 @@ class Conductor:
                 # Such as where the GPU takes only one process at a time.
                 for member in (m for m in was_out if m in suspect and not m.is_out):
                     for missed in (later for later in tasks[place + 1 :] if later in member.tasks):
-                        self._room.alone.add(missed.name)
+                        self._needs.alone.add(missed.name)
                         self._run_alone(missed, member)
 
-    def run(self, tasks: Sequence[Task]) -> Reply:
-        """Returns what was seen of the machine meanwhile."""
+    def run(self, tasks: Sequence[Task]) -> p.Conditions:
         holder = next((member for member in self._members if not member.lost), None)
         if not holder:
-            return {}
-        holder.send("hold")
-        holder.reply()
+            return p.Conditions()
+        _tell_all([holder], p.Hold())
         if self._rules.undisturbed:
             for task in (task for task in tasks if task.name in self._rules.undisturbed):
                 self._run_undisturbed(task)
         else:
             self._run_all(tasks)
-        _tell_all(self._members, "finish")
-        seen = holder.ask("release")
-        return {"spoiled": ["the worker that held the device was lost"]} if holder.lost else seen
+        _tell_all(self._members, p.Finish())
+        (seen,) = _tell_all([holder], p.Release())
+        return p.Conditions(("the worker that held the device was lost",)) if holder.lost else seen

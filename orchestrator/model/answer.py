@@ -1,13 +1,12 @@
 """What the searches conclude. It is stored beside the samples of their runs."""
 
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
 
 from .findings import Finding, NotCompared, PairState, Verdict
 
 Slowdown = Literal["other kernels", "slower kernels", "host overhead", "cold start", "memory"]
 DATA_LOADING = "data loading"  # in place of a call's name
-REWRITE = "rewrite"  # in place of a cure's axis, where it changes a call and not the cell
 
 
 class Quantity(NamedTuple):
@@ -21,19 +20,23 @@ class Quantity(NamedTuple):
 class Change:
     benchmark: str
     metric: str
-    ratio: float  # new cost over old
-    interval: tuple[float, float]
+    ratio: float | None  # new cost over old. A failure or a changed output has none
+    interval: tuple[float, float] | None
+    detail: str | None = field(default=None, kw_only=True)  # in its place: what changed
 
     @property
     def quantity(self) -> Quantity:
         return Quantity(self.benchmark, self.metric)
+
+    def as_change(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Change)}
 
 
 @dataclass(frozen=True)
 class Gap(Change):
     """How a search's two ends compare, whether or not that is sure."""
 
-    costs: tuple[float, float]
+    costs: tuple[float, float] | None
     state: PairState
     no_slower: bool
 
@@ -47,7 +50,6 @@ class BisectStep(Change):
     commit: str | None = None  # the one commit by which the two differ
     subject: str | None = None
     commits: tuple[str, str] | None = None  # or the range that they span
-    detail: str | None = None  # what changed or was raised, where there is no size
 
 
 @dataclass(frozen=True)
@@ -219,3 +221,4 @@ class Answer:
     why: Why | None = None
     gaps: tuple[Gap, ...] = ()
     not_compared: tuple[NotCompared, ...] = ()
+    has_ended: bool = True  # otherwise it is what was known when the command was stopped

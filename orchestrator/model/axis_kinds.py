@@ -12,6 +12,7 @@ BUNDLED = "bundled"
 NONE = "none"  # of a package that the cell must not have
 LISTED = "listed"  # of torch, where the `requirements` axis decides
 WORKING_TREE = "."
+REWRITE = "rewrite"  # the axis that changes a call in the user's program
 INHERITED = "(inherited)"  # an env.* axis that one setup names and another leaves out
 
 _REF = r"(.+#)?(?!.*\.\.)[\w][\w./+@~^-]*"
@@ -39,6 +40,14 @@ class AxisKind:
 AXIS_KINDS = {
     "set": AxisKind("process", DEFAULT, "on", named="setting", in_fingerprint=True),
     "env": AxisKind("process", INHERITED, "1", named="variable", case_matters=True),
+    REWRITE: AxisKind(
+        "process",
+        NONE,
+        "contiguous torch.matmul",
+        pattern=r"none|(contiguous|channels_last) torch(\.\w+)+|variable \w+(=.*)?",
+        expected="contiguous FUNCTION, channels_last FUNCTION, or variable NAME=VALUE",
+        case_matters=True,
+    ),
     "host": AxisKind("machine", LOCAL, "cluster"),
     "project": AxisKind(
         "environment",

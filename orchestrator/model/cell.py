@@ -6,15 +6,18 @@ from typing import Literal
 
 from .axis_kinds import BUNDLED, DEFAULT, LISTED, NONE, UNSET, WORKING_TREE
 from .hosts import LOCAL
+from .runtimes import uses_images
 from .text import digest, redact
 
 Status = Literal["planned", "ok", "skipped", "failed"]
+# What an environment is before its changes: empty, or all that an interpreter or an image has.
+Start = Literal["fresh", "interpreter", "image"]
 NamedValues = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
 class Request:
-    """The environment that a cell needs, as typed. Equal requests share one."""
+    """The environment that a cell needs: a start, and changes to it. Equal requests share one."""
 
     runtime: str
     install: str = "wheel"
@@ -30,9 +33,14 @@ class Request:
     project: str = WORKING_TREE
 
     @property
-    def keeps_its_base(self) -> bool:
-        """Its base's packages stay, behind any that are added."""
-        return self.install in ("preinstalled", "overlay")
+    def start(self) -> Start:
+        if self.install not in ("preinstalled", "overlay"):
+            return "fresh"
+        return "image" if uses_images(self.runtime) else "interpreter"
+
+    @property
+    def compiles_torch(self) -> bool:
+        return self.install == "source"
 
     @property
     def names_a_torch(self) -> bool:
@@ -40,7 +48,7 @@ class Request:
 
     @property
     def compiles(self) -> bool:
-        return self.install == "source" or bool(self.source)
+        return self.compiles_torch or bool(self.source)
 
 
 @dataclass(frozen=True)
@@ -61,10 +69,13 @@ class Cell:
     status: Status = "planned"
     reason: str | None = None
     log: str | None = None  # of a failed build
+    raised: str | None = None  # by importing torch, where that is why it failed
     nearest: dict[str, str] = field(default_factory=dict)  # the change that makes it possible
     notes: tuple[str, ...] = ()
     request: Request | None = None  # None for timings that were taken elsewhere
     environment: Environment | None = None
+    # Axes that only other cells of its search name. They are there to be read, and change nothing.
+    implied: tuple[str, ...] = ()
 
     @property
     def host(self) -> str:
@@ -76,4 +87,6 @@ class Cell:
 
     @cached_property
     def id(self) -> str:
-        return digest({axis: redact(v) if v and "://" in v else v for axis, v in self.axes.items()})
+        """The same in every command on its matrix, and in every stage of a search."""
+        own = {axis: value for axis, value in self.axes.items() if axis not in self.implied}
+        return digest({axis: redact(v) if v and "://" in v else v for axis, v in own.items()})

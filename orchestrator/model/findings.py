@@ -1,5 +1,6 @@
 """What the samples say."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,15 +13,15 @@ Verdict = Literal["regression", "none", "unclear"]
 class Finding:
     benchmark: str
     metric: str
-    ratio: float  # new cost over old
-    interval: tuple[float, float]
+    ratio: float | None  # new cost over old. A failure or a changed output has none
+    interval: tuple[float, float] | None
     cause: dict[str, str]  # the smallest set of conditions under which the change holds
     old: dict[str, str | None]  # the earlier values of those that changed
     confounded: bool
     ends: tuple[str, str]  # the (old, new) cells nearest the baseline that show it
     pairs: tuple[tuple[str, str], ...]  # all the pairs that it covers
     pairs_agreeing: int
-    ratios: tuple[float, float]  # the least and the most over those pairs
+    ratios: tuple[float, float] | None  # the least and the most over those pairs
     separating: tuple[dict[str, str | None], ...] = ()  # cells that would undo the confounding
     share: float | None = None  # of the whole change, where there are independent causes
     moved_with: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
@@ -30,7 +31,12 @@ class Finding:
 
     @property
     def kind(self) -> str:
-        return "slower" if self.ratio > 1 else "faster"
+        return "faster" if self.ratio and self.ratio <= 1 else "slower"
+
+    @property
+    def size(self) -> float:
+        """To sort by. What has no ratio comes first."""
+        return abs(math.log(self.ratio)) if self.ratio else math.inf
 
 
 class Pair(NamedTuple):

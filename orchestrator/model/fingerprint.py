@@ -3,39 +3,10 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import TypedDict
 
-Differences = Mapping[str, tuple[str | None, str | None]]  # by fact, the old and the new value
+from ..worker.protocol import Fingerprint as Fingerprint
 
-
-class Fingerprint(TypedDict, total=False):
-    """Written by worker/machine.py and worker/fingerprint.py. Without torch, much is absent."""
-
-    python: str
-    system: str | None
-    kernel: str
-    cpu: str | None
-    cpu_count: int
-    cpu_quota: float | None
-    affinity: list[int]
-    gpu: str
-    driver: str
-    packages: dict[str, str]
-    contents: dict[str, str]  # a digest of the files of packages whose version doesn't say enough
-    variables: dict[str, str]  # those that bear on speed
-    variables_at_exit: dict[str, str]
-    torch: str | None
-    commit: str | None
-    cuda: str | None
-    cudnn: str | None
-    cudnn_built_for: str | None
-    cublas: str | None
-    nccl: str | None
-    arch_list: list[str]
-    build: dict[str, str]
-    settings: dict[str, str]
-    libraries: list[str]
-    profiled: bool
+ChangedFacts = Mapping[str, tuple[str | None, str | None]]  # by fact, the old and the new value
 
 
 VERSIONS = (
@@ -49,6 +20,10 @@ _LIKELIEST_FIRST = (
     *("python", "system", "nccl"),
 )
 _RANKS = (*_LIKELIEST_FIRST, "build.*", "*")
+_KNOWN_FOR_SPEED = re.compile(  # of variables
+    r"TF32|_THREADS|ALLOC|BLOCKING|WORKSPACE|LD_(PRELOAD|LIBRARY)|CPU_(CAPABILITY|ISA)|\.(K|G?O)MP_"
+    r"|\.MKL_|CUDNN_(V8|SDPA)|DYNAMO|INDUCTOR|COMPILE"
+)
 _LABEL = re.compile(r"env\.\w*(VERSION|_HOME|_ROOT|_URL|BUILD_NUMBER|ARCH_LIST|_PACKAGE\w*)$")
 _ONLY_FOR_A_GPU = re.compile(
     r"cudnn|cublas|cuda|nccl|driver|tf32|arch_list|nvidia|nvcc|magma", re.I
@@ -69,18 +44,29 @@ def flattened(fingerprint: Fingerprint) -> dict[str, str]:
     return {name: str(value) for name, value in facts.items() if value}
 
 
+def changed_facts(
+    old: Mapping[str, str], new: Mapping[str, str]
+) -> dict[str, tuple[str | None, str | None]]:
+    pairs = {fact: (old.get(fact), new.get(fact)) for fact in {**old, **new}}
+    return {fact: pair for fact, pair in pairs.items() if pair[0] != pair[1]}
+
+
 def _has_no_bearing(fact: str, on_gpu: bool) -> bool:
     return bool(_LABEL.match(fact) or (not on_gpu and _ONLY_FOR_A_GPU.search(fact)))
 
 
-def ranked(differences: Differences, on_gpu: bool) -> dict[str, tuple[str | None, str | None]]:
-    """The likeliest cause of a change in speed first."""
+def is_an_unknown_variable(fact: str) -> bool:
+    return fact.startswith("env.") and not _KNOWN_FOR_SPEED.search(fact)
 
-    def rank(fact: str) -> tuple[bool, int]:
-        place = next(i for i, pattern in enumerate(_RANKS) if fnmatchcase(fact, pattern))
-        return _has_no_bearing(fact, on_gpu), place
 
-    return {fact: differences[fact] for fact in sorted(differences, key=rank)}
+def rank(fact: str, on_gpu: bool) -> tuple[bool, int, bool]:
+    """Of a fact or an axis. The likeliest cause of a change in speed has the lowest."""
+    place = next(i for i, pattern in enumerate(_RANKS) if fnmatchcase(fact, pattern))
+    return _has_no_bearing(fact, on_gpu), place, is_an_unknown_variable(fact)
+
+
+def ranked(changed: ChangedFacts, on_gpu: bool) -> dict[str, tuple[str | None, str | None]]:
+    return {fact: changed[fact] for fact in sorted(changed, key=lambda fact: rank(fact, on_gpu))}
 
 
 def could_matter(fact: str, on_gpu: bool) -> bool:

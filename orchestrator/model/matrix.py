@@ -23,7 +23,8 @@ class Origin:
         return f"{self.file}:{self.lines.get(place, 1)}"
 
     def error(self, place: Place, message: str) -> UsageError:
-        return UsageError(f"{self.where(place)}: {message}")
+        """A matrix that was worked out has no file."""
+        return UsageError(f"{self.where(place)}: {message}" if self.file else message)
 
 
 @dataclass(frozen=True)

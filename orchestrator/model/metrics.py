@@ -7,9 +7,6 @@ from .answer import Quantity, Slowdown
 from .run import STARTUP, Process, Result, WholeRun
 
 OUTPUT, FAILURE = "output", "failure"
-# These are there or not. A search gives each cell a stand-in cost, and no report shows a ratio.
-WITHOUT_A_SIZE = (OUTPUT, FAILURE)
-STAND_IN = 4.0  # for a cell that has the symptom, where one without it has 1
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,7 @@ class Metric:
     depends_on_order: bool = False  # on what the process had run before
     unit: str = "seconds"  # or bytes
     words: tuple[str, str] = ("slower", "faster")
+    is_a_symptom: bool = False  # that `--symptom` offers
     slowdown: Slowdown | None = None  # what `explain` calls a rise in it, with no need to profile
 
 
@@ -45,18 +43,20 @@ def _part(subject: str, figure: str, share: float) -> Metric:
 
 
 METRICS = {
-    "time": Metric("{}", lambda result, _: result.seconds),
+    "time": Metric("{}", lambda result, _: result.seconds, is_a_symptom=True),
     "first_call": Metric(
         "the first call of {}",
         lambda result, _: result.first_call,
         least_difference=1e-3,
         depends_on_order=True,
+        is_a_symptom=True,
         slowdown="cold start",
     ),
     "startup": Metric(
         "start-up",
         of_process=lambda process: sum(process.startup.values()),
         least_difference=0.02,
+        is_a_symptom=True,
         slowdown="cold start",
     ),
     "memory": Metric(
@@ -64,6 +64,7 @@ METRICS = {
         _memory,
         least_difference=1 << 20,
         depends_on_order=True,
+        is_a_symptom=True,
         unit="bytes",
         words=("larger", "smaller"),
         slowdown="memory",
@@ -99,8 +100,10 @@ METRICS = {
     "warm_up": Metric(
         "the warm-up of {}", lambda result, _: result.warm_up_cost, share_of_the_job=1
     ),
-    OUTPUT: Metric("the output of {}", lambda *_: None, words=("change", "change back")),
-    FAILURE: Metric("{}", lambda *_: None, words=("fail", "work again")),
+    OUTPUT: Metric(
+        "the output of {}", lambda *_: None, words=("change", "change back"), is_a_symptom=True
+    ),
+    FAILURE: Metric("{}", lambda *_: None, words=("fail", "work again"), is_a_symptom=True),
 }
 OF_THE_WHOLE_JOB = tuple(name for name, metric in METRICS.items() if metric.share_of_the_job)
 # The figures of a result that reports show beside its time.

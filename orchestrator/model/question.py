@@ -10,7 +10,6 @@ class BisectQuestion:
     bad: str | None = None
     at: tuple[str, ...] = ()  # AXIS=VALUE, for the other axes
     compile: bool = False
-    pinned: tuple[str, ...] = ()  # the two ends as commits, wherever their branches move later
 
 
 @dataclass(frozen=True)

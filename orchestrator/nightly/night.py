@@ -10,9 +10,9 @@ from ..analysis.nightly import typed_cell
 from ..build.builder import BuildOptions
 from ..build.cells import announce, build_cells
 from ..diagnose.bisect import run_bisect
-from ..diagnose.session import SearchOptions
+from ..diagnose.testbed import SearchOptions
 from ..hosts.machine import Machine
-from ..measure import rounds, starting
+from ..measure import rounds, run_setup
 from ..model.axes import describe
 from ..model.cell import Cell, Environment
 from ..model.errors import MatrixError, UsageError
@@ -40,7 +40,7 @@ from .pages import write_index
 @dataclass(frozen=True)
 class NightlyOptions:
     selection: Selection
-    overrides: starting.Overrides
+    overrides: run_setup.Overrides
     building: BuildOptions
     resume: bool = False
     webhook: str | None = None
@@ -111,7 +111,7 @@ class _Night:
         has_anchor = any(cell.axes[NIGHT] == ANCHOR for cell in cells)
         nights = (ACCEPTED, ANCHOR, TONIGHT) if has_anchor else (ACCEPTED, TONIGHT)
         plan = replace(plan, axes={**plan.axes, NIGHT: nights})
-        return starting.new_run(plan, cells, options, asked.selection.file, "nightly")
+        return run_setup.new_run(plan, cells, options, asked.selection.file, "nightly")
 
     def _has_ended(self, run: Run) -> bool:
         """With nothing to mend, and no more rounds asked for. Its verdict is not tonight's."""
@@ -123,7 +123,7 @@ class _Night:
 
     def _measure(self) -> Report:
         asked = self._asked
-        start = starting.start(
+        start = run_setup.start(
             "nightly", asked.selection, asked.overrides, asked.resume, self._machine, self._progress
         )
         plan, selection = start.plan, start.selection

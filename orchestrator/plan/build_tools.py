@@ -17,7 +17,7 @@ _MOST_COMMITS_READ = 20  # the others are checked when they are built
 
 
 def find_build_tools(requests: Sequence[Request], project: Project, machine: Machine) -> BuildTools:
-    compiled = [request for request in requests if request.install == "source"]
+    compiled = [request for request in requests if request.compiles_torch]
     if not compiled:
         return BuildTools()
     from ..resolve.sources import pin_source  # GitPython is slow to import

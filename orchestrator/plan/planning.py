@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..model.benchmark import PytestEntry
 from ..model.cell import Cell, Request
 from ..model.errors import MatrixError, UsageError
 from ..model.hosts import LOCAL, Host
-from ..model.matrix import Matrix
+from ..model.matrix import Matrix, Origin
 from ..model.project import Project
 from ..model.runtimes import uses_images
 from ..model.text import listed
@@ -25,8 +25,9 @@ from ..resolve.local import pythons, wheel_file
 from ..resolve.project import working_tree
 from ..spec import expand, tasks
 from ..spec.compat import Assessment, Circumstances, assess
+from ..spec.document import read_document
 from ..spec.expected import default_python, expect
-from ..spec.parse import DEVICE, parse_matrix
+from ..spec.parse import DEVICE, matrix_of
 from ..spec.values import is_path, is_url, is_wheel
 from ..worker.secrets import hidden_values
 from . import against
@@ -47,7 +48,7 @@ class Selection:
     benchmark: Sequence[str] = ()
     device: str | None = None
     runtime: str | None = None
-    secrets: Mapping[str, str] | None = field(default=None, repr=False)  # of a file that we wrote
+    matrix: Matrix | None = None  # that was worked out, in place of the file's
     against: str | None = None  # the ref of the project that its working tree is compared with
     follows_scripts: bool = False  # a command's script comes from a cell's commit, as `files` do
 
@@ -71,18 +72,25 @@ class Plan:
     writable: Sequence[str] = ()
 
 
-def read_matrix(file: Path, secrets: Mapping[str, str] | None = None) -> Matrix:
+def read_matrix(file: Path) -> Matrix:
     try:
         data = read_input(file, "a matrix")
     except OSError as error:
         fix = "`matrix init` writes one, and -f names another"
         raise UsageError(f"can't read {file}: {error.strerror}; {fix}") from None
+    return matrix_from(*read_document(data, str(file)))
+
+
+def matrix_from(
+    document: object, origin: Origin, secrets: Mapping[str, str] | None = None
+) -> Matrix:
+    """With this machine's mirrors. `secrets` are by the placeholders that the document has."""
     mirrors = {
         key: os.environ[name] for key, name in _MIRROR_VARIABLES.items() if os.environ.get(name)
     }
     # A plain word in the file is no secret because some variable happens to hold it too.
     hidden = [value for value in hidden_values(os.environ).values() if re.search(r"\d", value)]
-    return parse_matrix(data, str(file), mirrors, secrets, hidden)
+    return matrix_of(document, origin, mirrors, secrets, hidden)
 
 
 def hosts_used(matrix: Matrix) -> dict[str, Host]:
@@ -227,7 +235,7 @@ def _unused_torches(requests: Sequence[Request], project: Project) -> list[str]:
 def _needed_for_tests(matrix: Matrix, requests: Sequence[Request]) -> list[str]:
     """An environment that is used as it is must bring its own."""
     has_tests = any(isinstance(entry, PytestEntry) for entry in matrix.entries)
-    are_fresh = all(request.install in ("wheel", "source") for request in requests)
+    are_fresh = all(request.start == "fresh" for request in requests)
     return ["pytest-benchmark"] if has_tests and are_fresh else []
 
 
@@ -244,7 +252,7 @@ def _writable(matrix: Matrix, folder: Path) -> list[str]:
 
 
 def make_plan(selection: Selection, machine: Machine) -> Plan:
-    matrix = read_matrix(selection.file, selection.secrets)
+    matrix = selection.matrix or read_matrix(selection.file)
     folder = existing(matrix, selection.file.parent.resolve(), matrix.folder, ("folder",))
     matrix = against.with_ref(matrix, selection.against) if selection.against else matrix
     benchmarks = read_benchmarks(

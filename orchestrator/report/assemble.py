@@ -20,6 +20,13 @@ from .untested import are_untested, in_a_screenful
 from .verdict import side_lines, verdict_lines
 from .why import why_lines
 
+_RENDERERS = {
+    "why": (why_lines, searches.cells_tables),
+    "bisect": (searches.bisect_lines, searches.path_tables),
+    "isolate": (searches.isolate_lines, searches.cells_tables),
+    "explain": (explanation.explain_lines, explanation.explain_tables),
+}
+
 
 def analysis_of(run: Run, cells: Sequence[CellSummary] | None = None) -> Analysis:
     """A search's cells were chosen by looking at the data, so only its own answer counts."""
@@ -31,23 +38,11 @@ def analysis_of(run: Run, cells: Sequence[CellSummary] | None = None) -> Analysi
 
 
 def _of_search(run: Run, cells: list[CellSummary], folder: Path) -> tuple[list[str], list[Pivot]]:
-    answer = run.answer
-    if answer and answer.why:
-        lines = why_lines(run, answer, answer.why, cells, str(folder))
-        has_times = cells and answer.why.symptom == "time"
-        return [*lines, *answer.notes], [
-            searches.cells_table(run, answer, cells)
-        ] if has_times else []
-    if answer and answer.bisection:
-        lines = searches.bisect_lines(run, answer, answer.bisection)
-        return [*lines, *answer.notes], [searches.path_table(answer.bisection)]
-    if answer and answer.isolation:
-        lines = searches.isolate_lines(run, answer, answer.isolation)
-        return [*lines, *answer.notes], [searches.cells_table(run, answer, cells)] if cells else []
-    if answer and answer.explanation:
-        lines = explanation.explain_lines(run, answer, answer.explanation, cells)
-        return list(lines), explanation.explain_tables(answer.explanation)
-    return ["Unclear: the search did not end."], []
+    kind, answer = run.header.kind, run.answer
+    if not (answer and (answer.has_ended or answer.gaps or answer.explanation)):
+        return ["Unclear: the search did not end."], []
+    lines, tables = _RENDERERS[kind]
+    return [*lines(run, answer, cells, folder), *answer.notes], tables(run, answer, cells)
 
 
 def _with_telling_reference_first(run: Run, analysis: Analysis) -> Run:

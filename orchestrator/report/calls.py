@@ -6,7 +6,7 @@ from ..model.answer import DATA_LOADING, Call, Explanation
 from ..model.text import counted, listed
 from .charts import Cut
 from .pivot import Pivot
-from .wording import direction, interval_text, with_unit
+from .wording import with_interval, with_unit
 
 _MOST_SENTENCES, _MOST_SHAPES, _MOST_BARS = 3, 3, 8
 _STATUS_NOTES = {
@@ -66,8 +66,8 @@ def call_lines(found: Explanation) -> Iterator[str]:
             )
             what = "those calls are" if call.other_shapes else f"{call.text} is"
             yield (
-                f"  Replayed alone on random data{cast}, {what} {direction(call.ratio)} "
-                f"({interval_text(call.ratio, call.interval)})."
+                f"  Replayed alone on random data{cast}, {what} "
+                f"{with_interval(call.ratio, call.interval)}."
             )
     if found.unexplained is not None and not sure:
         yield "No call, Python function or data loading was shown to account for the lost time."

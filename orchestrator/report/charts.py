@@ -8,7 +8,7 @@ from typing import Any
 from ..analysis.observed import Observed
 from ..model.answer import Bisection
 from ..model.fingerprint import ranked
-from ..model.metrics import WITHOUT_A_SIZE, counts
+from ..model.metrics import counts
 from ..model.text import listed
 from .model import Report
 from .wording import changes, contrasted, direction, figures, settings, value_text
@@ -39,9 +39,7 @@ def effects(report: Report) -> Cut:
     """Findings with their joint intervals, then the other comparisons, the widest first."""
     rows: list[tuple[str, str, str, str, float, tuple[float, float] | None]] = []
     for f in report.analysis.findings:
-        if (
-            f.metric == "time" or counts(f.metric, report.run.header.options.check)
-        ) and not f.detail:
+        if f.ratio and (f.metric == "time" or counts(f.metric, report.run.header.options.check)):
             conditions = settings({a: v for a, v in f.cause.items() if a not in f.old})
             change = listed(changes(f.old, f.cause)) + "".join(f", with {c}" for c in conditions)
             rows.append((f.benchmark, f.metric, change, f.kind, f.ratio, f.interval))
@@ -79,23 +77,23 @@ def _in_order(bisection: Bisection) -> list[str]:
 
 
 def _path_of(
-    bisection: Bisection, benchmark: str, metric: str, whole: float
+    bisection: Bisection, benchmark: str, metric: str, whole: float | None
 ) -> list[dict[str, Any]]:
     seen = {p.candidate: (p.side, p.ratio) for p in bisection.path if p.benchmark == benchmark}
-    seen |= {bisection.good: ("good", 1.0), bisection.bad: ("bad", whole)}
+    seen |= {bisection.good: ("good", whole and 1.0), bisection.bad: ("bad", whole)}
     steps = [step for step in bisection.steps if step.benchmark == benchmark]
     first_bad = {step.first_bad for step in steps}
     order = [candidate for candidate in _in_order(bisection) if candidate in seen]
     if steps and not first_bad & set(order):  # it is the end, by the name that it resolved to
         first_bad = {bisection.bad}
-    logs = [math.log(ratio) for _, ratio in seen.values() if ratio]
+    logs = [math.log(ratio) for _, ratio in seen.values() if ratio] or [0.0]
     low, span = min(logs), max(max(logs) - min(logs), 0.1)
     return [
         {
             "name": value_text(candidate),
             "side": side,
             "is_first_bad": candidate in first_bad,
-            "text": direction(ratio, metric) if ratio and metric not in WITHOUT_A_SIZE else "",
+            "text": direction(ratio, metric) if ratio else "",
             "place": ratio and round(4 + 92 * (math.log(ratio) - low) / span, 2),
         }
         for candidate in order

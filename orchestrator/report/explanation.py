@@ -1,11 +1,12 @@
 """What `explain` found, in sentences and tables."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ..analysis.cells import CellSummary
 from ..analysis.outputs import output_movement
-from ..model.answer import REWRITE, Answer, Cure, Explanation, Work
-from ..model.axis_kinds import UNSET
+from ..model.answer import Answer, Cure, Explanation, Work
+from ..model.axis_kinds import REWRITE, UNSET
 from ..model.run import Run
 from ..model.text import listed
 from .calls import call_lines, calls_table, short_name
@@ -53,11 +54,15 @@ def cure_name(cure: Cure) -> str:
     return f"{cure.axis}={value_text(cure.value)}"
 
 
+def cure_effect(cure: Cure) -> str:
+    return "cures it" if cure.recovers is None else f"recovers {cure.recovers:.0%}"
+
+
 def cure_lines(found: Explanation, cells: Sequence[CellSummary]) -> Iterator[str]:
     cures = [cure for cure in found.cures if cure.status == "cures"]
     for cure in cures:
         lead = f"Giving {cure_name(cure)}" if cure.axis == REWRITE else cure_name(cure)
-        yield f"{lead} recovers {cure.recovers:.0%} of what was lost."
+        yield f"{lead} {cure_effect(cure)}{' of what was lost' if cure.recovers else ''}."
         if line := paste_line(cure, cells):
             yield f"    {line}"
         if cure.why:
@@ -69,8 +74,10 @@ def cure_lines(found: Explanation, cells: Sequence[CellSummary]) -> Iterator[str
 
 
 def explain_lines(
-    run: Run, answer: Answer, found: Explanation, cells: Sequence[CellSummary]
+    run: Run, answer: Answer, cells: Sequence[CellSummary], folder: Path
 ) -> Iterator[str]:
+    found = answer.explanation
+    assert found
     if found.profiled:
         yield (
             f"Warning: {found.benchmark} takes its timings under a profiler, which slows a process "
@@ -80,18 +87,18 @@ def explain_lines(
     elif not (answer.complete or answer.not_compared):
         yield "Unclear: the budget ran out before the change was confirmed and its cures tested."
     elif not answer.findings:
-        yield from answer.notes[:1] or [
-            "Unclear: the two cells could not both be measured again."
-            if answer.not_compared
+        yield (
+            "Unclear: the change could not be confirmed."
+            if answer.not_compared or answer.gaps
             else f"Run {found.of_run} has no finding to explain. "
             f"`matrix report {found.of_run}` says whether more rounds could give one."
-        ]
+        )
     for finding in answer.findings:
         yield from statement([finding], with_context=False, with_pairs=False)
     yield from gap_lines(run, answer.gaps)
     yield from call_lines(found)
     # One profiled process of each cell is weaker evidence than the calls are.
-    if found.kind and (found.unexplained is None or found.unexplained > 0.5):
+    if answer.findings and found.kind and (found.unexplained is None or found.unexplained > 0.5):
         yield _KINDS[found.kind].format("kernel" if found.kernels else "operator")
     if answer.findings:
         yield from cure_lines(found, cells)
@@ -127,7 +134,9 @@ def cure_outcome(cure: Cure) -> str:
     return f"{cure.status}: {cure.reason}" if cure.reason else cure.status
 
 
-def explain_tables(found: Explanation) -> list[Pivot]:
+def explain_tables(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> list[Pivot]:
+    found = answer.explanation
+    assert found
     cures = [
         [
             cure_name(cure),

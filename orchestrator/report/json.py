@@ -2,13 +2,13 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 from ..analysis.cells import CellSummary, Measured
-from ..model.answer import Cure, Explanation
+from ..model.answer import Answer, Cure, Explanation
 from ..model.findings import Analysis, Comparison, Finding
-from ..model.metrics import WITHOUT_A_SIZE
 from ..model.text import redact
 from ..stats.rates import CONFIDENCE
 from .explanation import paste_line
@@ -122,16 +122,6 @@ def _comparison(c: Comparison) -> dict[str, Any]:
     }
 
 
-def _without_stand_ins(value: Any) -> Any:
-    """A failure or a changed output has no size."""
-    if isinstance(value, list | tuple):
-        return list(map(_without_stand_ins, value))
-    if not isinstance(value, dict):
-        return value
-    blank = ("ratio", "interval", "range", "costs") if value.get("metric") in WITHOUT_A_SIZE else ()
-    return {key: None if key in blank else _without_stand_ins(v) for key, v in value.items()}
-
-
 def _public(record: Explanation | Cure) -> dict[str, Any]:
     return {key: value for key, value in asdict(record).items() if key not in _INTERNAL}
 
@@ -141,20 +131,31 @@ def _explanation(found: Explanation, report: Report) -> dict[str, Any]:
     return {**_public(found), "cures": cures}
 
 
+def _of_why(answer: Answer, report: Report) -> dict[str, Any]:
+    why, found = answer.why, answer.explanation
+    assert why
+    explained = _explanation(found, report) if found else {"calls": [], "cures": []}
+    repro = why.repro and str((report.folder / why.repro).resolve())
+    return {**explained, **asdict(why), "repro": repro}
+
+
+def _of_bisect(answer: Answer, report: Report) -> dict[str, Any]:
+    return {**asdict(answer.bisection), "probes": len(report.cells)} if answer.bisection else {}
+
+
+_OF_A_SEARCH: dict[str, Callable[[Answer, Report], dict[str, Any]]] = {
+    "why": _of_why,
+    "bisect": _of_bisect,
+    "isolate": lambda a, _: asdict(a.isolation) if a.isolation else {},
+    "explain": lambda a, report: _explanation(a.explanation, report) if a.explanation else {},
+}
+
+
 def _of_search(report: Report) -> dict[str, Any]:
     if (answer := report.run.answer) is None:
         return {}
-    gaps = {"gaps": list(map(asdict, answer.gaps))}
-    if answer.why:
-        found = answer.explanation
-        explained = _explanation(found, report) if found else {"calls": [], "cures": []}
-        repro = answer.why.repro and str((report.folder / answer.why.repro).resolve())
-        return {**explained, **asdict(answer.why), "repro": repro, **gaps}
-    if answer.bisection:
-        return {**asdict(answer.bisection), "probes": len(report.cells), **gaps}
-    if answer.isolation:
-        return {**asdict(answer.isolation), **gaps}
-    return {**_explanation(answer.explanation, report), **gaps} if answer.explanation else {}
+    own = _OF_A_SEARCH[report.run.header.kind](answer, report)
+    return {**own, "gaps": list(map(asdict, answer.gaps))}
 
 
 def render(report: Report, width: int | None = None) -> str:
@@ -165,13 +166,13 @@ def render(report: Report, width: int | None = None) -> str:
             "run": run.header.id,
             "verdict": analysis.verdict,
             "summary": "\n".join([*report.verdict, *report.aside]),
-            "findings": _without_stand_ins([_finding(f, analysis) for f in analysis.findings]),
+            "findings": [_finding(f, analysis) for f in analysis.findings],
             "not_compared": [
                 {"benchmark": each.benchmark, "metric": each.metric, "reason": redact(each.reason)}
                 for each in analysis.not_compared
             ],
             "rebounds": [_finding(finding, analysis) for finding in analysis.rebounds],
-            **_without_stand_ins(_of_search(report)),
+            **_of_search(report),
             "command": run.header.kind,
             "confidence": CONFIDENCE,
             "threshold": run.header.options.threshold,

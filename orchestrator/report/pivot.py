@@ -80,7 +80,7 @@ def ranked_benchmarks(names: Sequence[str], analysis: Analysis) -> list[str]:
     """Slowdowns first. Where nothing could be tested, they go by their ratios."""
     sizes, untested = defaultdict(list), defaultdict(list)
     for finding in (f for f in analysis.findings if f.metric == "time"):
-        sizes[finding.benchmark].append(math.log(finding.ratio))
+        sizes[finding.benchmark].append(math.log(finding.ratio or 1))
     if all(c.why == "rounds" for c in analysis.comparisons):
         for c in analysis.comparisons:
             untested[c.benchmark].append(c.ratio)

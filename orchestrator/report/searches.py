@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from ..analysis.cells import CellSummary
 from ..model.answer import (
@@ -15,29 +16,32 @@ from ..model.answer import (
     Isolation,
     Unresolved,
 )
+from ..model.axes import Axes
 from ..model.benchmark import Task
-from ..model.metrics import FAILURE, OUTPUT, WITHOUT_A_SIZE, subject_of
+from ..model.metrics import FAILURE, METRICS, OUTPUT, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
 from ..spec.values import parse_torch
 from .notes import varying_axes
 from .pivot import Pivot
 from .statements import effect, moved_with, statement
-from .wording import changes, cost_text, direction, interval_text, settings, value_text, with_unit
+from .wording import changes, cost_text, direction, settings, value_text, with_interval, with_unit
 
 _MOST_COLUMNS = 4
+_OF_A_BASE = ("base", "python", "requirements", "runtime")
 _MOST_OF_IT = 0.8  # a step's share of the whole change, above which it needs no mention
 
 
 def gap_lines(run: Run, gaps: Sequence[Gap]) -> Iterator[str]:
     """The two ends' own figures, which every other claim of a search must add up to."""
     tasks = {name: task for task in run.header.tasks for name in task.reports}
-    for gap in [gap for gap in gaps if gap.metric not in WITHOUT_A_SIZE][:_MOST_COLUMNS]:
+    for gap in [gap for gap in gaps if gap.costs][:_MOST_COLUMNS]:
+        assert gap.costs
         task = tasks.get(gap.benchmark)
         good, bad = (cost_text(cost, gap.metric, task, min(gap.costs)) for cost in gap.costs)
         yield (
             f"  From end to end, {subject_of(*gap.quantity)} goes from {good} to {bad}: "
-            f"{direction(gap.ratio, gap.metric)} ({interval_text(gap.ratio, gap.interval)})."
+            f"{with_interval(gap.ratio, gap.interval, gap.metric)}."
         )
 
 
@@ -64,7 +68,9 @@ def no_gap(answer: Answer, run: Run, between: str) -> Iterator[str]:
         )
     else:
         yield f"Unclear: not all benchmarks could be compared between {between}."
-    yield from gap_lines(run, sorted(answer.gaps, key=lambda gap: (gap.no_slower, -gap.ratio)))
+    yield from gap_lines(
+        run, sorted(answer.gaps, key=lambda gap: (gap.no_slower, -(gap.ratio or 0)))
+    )
 
 
 def _about(step: BisectStep, bisection: Bisection) -> Iterator[str]:
@@ -82,9 +88,14 @@ def _about(step: BisectStep, bisection: Bisection) -> Iterator[str]:
         yield f"  To find the commit: matrix bisect torch {ends} --compile"
 
 
-def _step_text(axis: str, step: BisectStep) -> str:
+def step_text(axis: str, step: BisectStep) -> str:
     (change,) = changes({axis: step.last_good}, {axis: step.first_bad})
-    return f"{change} makes {subject_of(*step.quantity)} {direction(step.ratio, step.metric)}"
+    way = (
+        direction(step.ratio, step.metric)
+        if step.ratio
+        else METRICS[step.metric].words[step.share < 0]
+    )
+    return f"{change} makes {subject_of(*step.quantity)} {way}"
 
 
 def _unresolved_line(left: Unresolved, bisection: Bisection) -> str:
@@ -104,9 +115,16 @@ def _unresolved_line(left: Unresolved, bisection: Bisection) -> str:
     )
 
 
-def bisect_lines(run: Run, answer: Answer, bisection: Bisection) -> Iterator[str]:
+def bisect_lines(
+    run: Run, answer: Answer, cells: Sequence[CellSummary], folder: Path
+) -> Iterator[str]:
+    bisection = answer.bisection
+    assert bisection
     axis = bisection.axis
-    if not bisection.ends:
+    if answer.verdict == "regression" and not bisection.ends:
+        yield "The ends differ, and the search between them did not end."
+        yield from gap_lines(run, answer.gaps)
+    elif not bisection.ends:
         between = f"{axis} {value_text(bisection.good)} and {value_text(bisection.bad)}"
         yield from no_gap(answer, run, between)
     pairs = defaultdict(list)
@@ -124,11 +142,13 @@ def bisect_lines(run: Run, answer: Answer, bisection: Bisection) -> Iterator[str
     yield from gap_lines(run, _followed(answer, bisection.ends))
     for step, undoing in bisection.undone:
         (later,) = changes({axis: undoing.last_good}, {axis: undoing.first_bad})
-        yield f"Not the cause: {_step_text(axis, step)}, but that is undone by {later}."
-    yield from (f"On the way, {_step_text(axis, step)}." for step in bisection.opposite)
+        yield f"Not the cause: {step_text(axis, step)}, but that is undone by {later}."
+    yield from (f"On the way, {step_text(axis, step)}." for step in bisection.opposite)
 
 
-def path_table(bisection: Bisection) -> Pivot:
+def path_tables(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> list[Pivot]:
+    bisection = answer.bisection
+    assert bisection
     rows = [
         [
             value_text(p.candidate),
@@ -144,22 +164,20 @@ def path_table(bisection: Bisection) -> Pivot:
         for end in bisection.ends
     ]
     header = [bisection.axis, "", f"against {value_text(bisection.good)}", "", "candidates left"]
-    return Pivot(header, ends + rows, [False, False, True, False, True], [])
+    return [Pivot(header, ends + rows, [False, False, True, False, True], [])]
 
 
 def _cure_line(account: Account) -> str:
-    if account.after_undoing is None:
-        return "  Undoing it in the bad cell could not be tried, so no other axis is cleared."
-    left = account.after_undoing
-    figures = f"{direction(left.ratio, left.metric)} ({interval_text(left.ratio, left.interval)})"
-    them = "these" if len(account.shares) > 1 else "it"
+    left, them = account.after_undoing, "these" if len(account.shares) > 1 else "it"
     if account.cured:
         return f"  Undoing {them} in the bad cell cures it."
-    if account.metric in WITHOUT_A_SIZE:
+    if left is None:
+        return "  Undoing it in the bad cell could not be tried, so no other axis is cleared."
+    if not left.ratio:
         return f"  Undoing {them} in the bad cell is no cure."
     return (
-        f"  Undoing {them} may not be a cure: the bad cell is then still {figures} "
-        "compared with the good one."
+        f"  Undoing {them} may not be a cure: the bad cell is then still "
+        f"{with_interval(left.ratio, left.interval, left.metric)} compared with the good one."
     )
 
 
@@ -168,7 +186,7 @@ def _account_lines(account: Account, isolation: Isolation, was_undone: bool) -> 
     shares = ", ".join(f"{axes} {share:.0%}" for axes, share in account.shares.items())
     if account.each_is_enough:
         yield "  Each of these is enough by itself, so undoing only one cures nothing."
-    elif account.metric not in WITHOUT_A_SIZE:
+    elif account.ratio:
         yield f"  That is {account.explained:.0%} of the whole change ({whole})" + (
             f". Shares: {shares}." if len(account.shares) > 1 else "."
         )
@@ -183,8 +201,15 @@ def _account_lines(account: Account, isolation: Isolation, was_undone: bool) -> 
         yield f"  These differences play no part in it: {', '.join(account.cleared)}."
 
 
-def isolate_lines(run: Run, answer: Answer, isolation: Isolation) -> Iterator[str]:
-    if not isolation.accounts:
+def isolate_lines(
+    run: Run, answer: Answer, cells: Sequence[CellSummary], folder: Path
+) -> Iterator[str]:
+    isolation = answer.isolation
+    assert isolation
+    if answer.verdict == "regression" and not isolation.accounts:
+        yield "The two cells differ, and the search between them did not end."
+        yield from gap_lines(run, answer.gaps)
+    elif not isolation.accounts:
         yield from no_gap(answer, run, "the good and the bad cell")
     for account in isolation.accounts:
         own = [f for f in answer.findings if (f.benchmark, f.metric) == account.quantity]
@@ -213,31 +238,49 @@ def _figure(
 
 
 def _row_labels(answer: Answer, cells: Sequence[CellSummary]) -> list[str]:
-    """Each cell by how it differs from the good one, or in `why` from the nearer side."""
-
-    def apart(summary: CellSummary, end: int, axes: Iterable[str]) -> list[str]:
-        own, other = summary.cell.axes, cells[end].cell.axes
-        return settings({axis: own[axis] for axis in axes if own[axis] != other[axis]})
-
-    varying = varying_axes(cells)
-    labels = [f"good + {' '.join(apart(summary, 0, varying))}" for summary in cells[2:]]
-    if answer.isolation and answer.why:  # what only moves along would drown it
-        searched = [axis for axis in varying if axis in answer.isolation.good]
-        both = [(apart(s, 0, searched), apart(s, 1, searched)) for s in cells[2:]]
-        named = [("bad", b) if 0 < len(b) < len(g) else ("good", g) for g, b in both]
-        short = [f"{end} + {listed(own, most=2)}" for end, own in named]
-        labels = [
-            text if short.count(text) == 1 else f"{end} + {listed(own, most=len(own))}"
-            for text, (end, own) in zip(short, named, strict=True)
+    """Each cell by how it differs from the good one, or in `why` from the side that it is on."""
+    varying, ends = varying_axes(cells), [summary.cell.axes for summary in cells[:2]]
+    if not (answer.why and answer.isolation):
+        own = (
+            {a: s.cell.axes[a] for a in varying if s.cell.axes[a] != ends[0][a]} for s in cells[2:]
+        )
+        return ["good", "bad", *(f"good + {' '.join(settings(each))}" for each in own)][
+            : len(cells)
         ]
-    return ["good", "bad", *labels][: len(cells)]
+    # What only moves along would drown it.
+    tried = (
+        {*answer.isolation.good, *(cure.axis for cure in answer.explanation.cures)}
+        if answer.explanation
+        else set(answer.isolation.good)
+    )
+    bases = [a for a in varying if a in _OF_A_BASE and a not in tried and ends[0][a] != ends[1][a]]
+
+    def label(axes: Axes, most: int) -> str:
+        apart = [
+            settings({a: axes[a] for a in varying if a in tried and axes[a] != end[a]})
+            for end in ends
+        ]
+        side = (
+            all(axes[a] == ends[1][a] for a in bases)
+            if bases
+            else 0 < len(apart[1]) < len(apart[0])
+        )
+        return (
+            f"{('good', 'bad')[side]} + {listed(apart[side], most=most) or 'another environment'}"
+        )
+
+    short = [label(summary.cell.axes, 2) for summary in cells[2:]]
+    both = zip(short, cells[2:], strict=True)
+    return ["good", "bad", *(t if short.count(t) == 1 else label(s.cell.axes, 99) for t, s in both)]
 
 
-def cells_table(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> Pivot:
+def cells_tables(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> list[Pivot]:
+    if not (cells and any(gap.metric == "time" for gap in answer.gaps)):
+        return []
     tasks = {name: task for task in run.header.tasks for name in task.reports}
     names = list(dict.fromkeys(f.benchmark for f in answer.findings if f.benchmark in tasks))
     names = (names or list(tasks))[:_MOST_COLUMNS]
-    ends = {gap.benchmark: gap.costs for gap in answer.gaps if gap.metric == "time"}
+    ends = {gap.benchmark: gap.costs for gap in answer.gaps if gap.metric == "time" and gap.costs}
     good, rows = cells[0], []
     for i, (summary, label) in enumerate(zip(cells, _row_labels(answer, cells), strict=True)):
         row = [label]
@@ -249,4 +292,4 @@ def cells_table(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> Pivot
             )
         rows.append(row)
     note = "The rows were measured at different times. The ratios above come from shared rounds."
-    return Pivot(["", *names], rows, [False, *[True] * len(names)], [note] if rows[2:] else [])
+    return [Pivot(["", *names], rows, [False, *[True] * len(names)], [note] if rows[2:] else [])]

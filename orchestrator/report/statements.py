@@ -9,21 +9,21 @@ from ..model.fingerprint import could_matter, ranked
 from ..model.metrics import subject_of
 from ..model.text import counted, listed, redact
 from ..spec.values import numbers
-from .wording import changes, contrasted, direction, factor, interval_text, settings, value_text
+from .wording import changes, direction, fact_text, factor, interval_text, settings, value_text
 
 _MOST_FACTS = 9
-_WIDEST_FACT = 40
 
 
 def effect(finding: Finding, share: float | None = None) -> str:
+    subject = subject_of(finding.benchmark, finding.metric)
+    if not (finding.ratio and finding.interval and finding.ratios):
+        return f"{subject} {direction(None, finding.metric)} ({finding.detail})"
     details = interval_text(finding.ratio, finding.interval)
     least, most = sorted(max(ratio, 1 / ratio) for ratio in finding.ratios)
     if most > least * 1.05:
         details += f"; {factor(least)} to {factor(most)} across pairs"
     if share := share or finding.share:
         details += f"; {share:.0%} of its whole change"
-    details = finding.detail or details
-    subject = subject_of(finding.benchmark, finding.metric)
     return f"{subject} {direction(finding.ratio, finding.metric)} ({details})"
 
 
@@ -34,7 +34,7 @@ def moved_with(finding: Finding) -> str | None:
         :_MOST_FACTS
     ]
     words = [
-        f"{fact} {' -> '.join(contrasted(moved[fact], _WIDEST_FACT))}"
+        fact_text(fact, moved[fact])
         for fact in (telling if packages[2:] else [*telling, *packages])
     ]
     if packages[2:]:

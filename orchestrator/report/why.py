@@ -1,24 +1,30 @@
 """What `why` found, in a few labelled lines."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from ..analysis.cells import CellSummary
 from ..model.answer import Answer, BisectStep, Cause, Explanation, Gap, Why
 from ..model.axes import family
-from ..model.metrics import FAILURE, METRICS, WITHOUT_A_SIZE, subject_of
+from ..model.metrics import FAILURE, METRICS, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
 from ..spec.values import numbers
 from .calls import call_sentence
-from .explanation import cure_name, paste_line
-from .searches import no_gap
+from .explanation import cure_effect, cure_name, paste_line
+from .searches import no_gap, step_text
 from .snippets import line_for
 from .statements import statement
 from .text import LABEL_WIDTH
-from .wording import changes, cost_text, direction, interval_text, sentence, value_text
+from .wording import cost_text, direction, interval_text, sentence, value_text
 
 _STEP_WORDS = {"optimizer": "training step", "batch": "batch", "module": "call of the model"}
 _MOST_CALLS, _MOST_OTHERS = 3, 5
+_NO_CURE = {
+    "no effect": "No help",
+    "unclear": "Too noisy to judge",
+    "untested": "Could not be tried",
+}
 _A_PART = 0.1  # of the change
 
 
@@ -37,7 +43,7 @@ def _step_of(run: Run, benchmark: str) -> str | None:
 
 
 def headline(run: Run, why: Why, gap: Gap) -> str:
-    if gap.metric in WITHOUT_A_SIZE:
+    if not (gap.ratio and gap.interval and gap.costs):
         what = (
             f"{gap.benchmark} fails with"
             if gap.metric == FAILURE
@@ -58,7 +64,7 @@ def cause_lines(why: Why, is_complete: bool = True) -> Iterator[str]:
     lines = []
     for cause in why.causes:
         change = f"{_name(cause)} {value_text(cause.good)} -> {value_text(cause.bad)}"
-        is_sized = why.symptom not in WITHOUT_A_SIZE and not why.each_is_enough
+        is_sized = not why.detail and not why.each_is_enough
         lines.append(
             f"{change} accounts for {cause.share:.0%} of it." if is_sized else f"{change}."
         )
@@ -73,8 +79,7 @@ def cause_lines(why: Why, is_complete: bool = True) -> Iterator[str]:
             else ". No list of packages shows what that is"
         )
         lines.append(
-            f"{why.untested_share:.0%} of it is left for what could not be swapped, "
-            f"and is untested{known}."
+            f"{why.untested_share:.0%} of it comes from something that could not be swapped{known}."
         )
     elif not why.causes:
         ended = "" if is_complete else " before the budget ran out"
@@ -99,7 +104,8 @@ def since_lines(causes: Sequence[Cause]) -> Iterator[str]:
         if cause.between:
             between = listed(list(map(value_text, cause.between)))
             lines.append(
-                f"{_name(cause)} after {good}, and by {bad}. {between} could not be measured."
+                f"It began between {_name(cause)} {good} and {bad}. "
+                f"{between} could not be measured."
             )
         elif cause.first_bad == ".":
             lines.append(f"The changes that are not committed yet. {good} is good.")
@@ -111,9 +117,7 @@ def since_lines(causes: Sequence[Cause]) -> Iterator[str]:
 
 
 def another_step(axis: str, step: BisectStep) -> str:
-    (change,) = changes({axis: step.last_good}, {axis: step.first_bad})
-    effect = f"{subject_of(*step.quantity)} {direction(step.ratio, step.metric)}"
-    return f"There is another step: {change} makes {effect}."
+    return f"There is another step: {step_text(axis, step)}."
 
 
 def where_lines(found: Explanation) -> Iterator[str]:
@@ -145,15 +149,11 @@ def _cure_lines(why: Why, found: Explanation | None, cells: Sequence[CellSummary
         line = paste_line(cure, cells)
         changes_it = ", and changes the output" if cure.output_error else ""
         lines.append(
-            f"{cure_name(cure)} recovers {cure.recovers:.0%}{changes_it}"
-            + (f": {line}" if line else ".")
+            f"{cure_name(cure)} {cure_effect(cure)}{changes_it}" + (f": {line}" if line else ".")
         )
-    if tried and not cures:
-        lines.append(
-            f"None of the {len(tried)} that were tried helps."
-            if tried[1:]
-            else f"{cure_name(tried[0])} was tried, and doesn't help."
-        )
+    for status, words in _NO_CURE.items() if not cures else ():
+        if names := [cure_name(cure) for cure in tried if cure.status == status]:
+            lines.append(f"{words}: {listed(names, most=4)}.")
     left = [cause for cause in why.causes if cause.axis not in {cure.axis for cure in cures}]
     installed = cells[1].fingerprint.get("packages", {}) if cells[1:] else {}
     if back := [line for cause in left if (line := _way_back(cause, installed))]:
@@ -162,8 +162,8 @@ def _cure_lines(why: Why, found: Explanation | None, cells: Sequence[CellSummary
 
 
 def _without_a_gap(run: Run, answer: Answer, why: Why) -> Iterator[str]:
-    gap = min(answer.gaps, key=lambda gap: gap.ratio, default=None)
-    if not run.header.cells and answer.complete:
+    gap = min(answer.gaps, key=lambda gap: gap.ratio or 1, default=None)
+    if answer.complete and not (answer.gaps or answer.not_compared):
         lead = "Unclear: in all that can be rebuilt here, " if why.untested else ""
         left = f" They also differ in {listed(why.untested)}." if why.untested else ""
         yield f"{lead}{why.good} and {why.bad} don't differ, so there is no cause to find.{left}"
@@ -175,8 +175,6 @@ def _without_a_gap(run: Run, answer: Answer, why: Why) -> Iterator[str]:
     if gap and gap.state == "faster":
         better = METRICS[gap.metric].words[1]
         yield f"{why.bad} is the {better} one. To find out why, swap the two sides."
-    if gap and answer.verdict == "none" and _step_of(run, gap.benchmark) and gap.metric == "time":
-        yield "Only its steps were timed. `--steps none` times the whole script."
     if answer.verdict == "none" and gap:
         yield f"They have {counted(len(why.compared), 'difference')}" + (
             f": {listed(why.compared)}." if why.compared else " that could be seen."
@@ -184,8 +182,10 @@ def _without_a_gap(run: Run, answer: Answer, why: Why) -> Iterator[str]:
 
 
 def why_lines(
-    run: Run, answer: Answer, why: Why, cells: Sequence[CellSummary], folder: str
+    run: Run, answer: Answer, cells: Sequence[CellSummary], folder: Path
 ) -> Iterator[str]:
+    why = answer.why
+    assert why
     gap = next(
         (g for g in answer.gaps if (g.benchmark, g.state) == (why.benchmark, "slower")), None
     )

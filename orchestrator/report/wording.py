@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from ..model.benchmark import SECONDS_IN, Task
-from ..model.metrics import METRICS, WITHOUT_A_SIZE
+from ..model.metrics import METRICS
 from ..model.text import redact
 
 _WHOLE_SHA = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{30}$")
 _UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+_WIDEST_FACT = 40
 _LARGEST_BOUND = 9.0  # ten times
 
 
@@ -41,11 +42,11 @@ def factor(ratio: float) -> str:
     return f"{figures(max(ratio, 1 / ratio))}x"
 
 
-def direction(ratio: float, metric: str = "time") -> str:
+def direction(ratio: float | None, metric: str = "time") -> str:
     more, less = METRICS[metric].words
+    if ratio is None:
+        return more
     word = less if ratio < 1 else more
-    if metric in WITHOUT_A_SIZE:
-        return word
     return f"{factor(ratio)} {word}" if factor(ratio) != "1.00x" else "1.00x"
 
 
@@ -53,6 +54,13 @@ def interval_text(ratio: float, interval: tuple[float, float]) -> str:
     """In the direction of `ratio`, so that it reads beside "1.2x faster" too."""
     low, high = sorted(1 / end if ratio < 1 else end for end in interval)
     return f"{figures(low)}..{figures(high)}"
+
+
+def with_interval(
+    ratio: float | None, interval: tuple[float, float] | None, metric: str = "time"
+) -> str:
+    within = f" ({interval_text(ratio, interval)})" if ratio and interval else ""
+    return direction(ratio, metric) + within
 
 
 def cost_text(cost: float, metric: str, task: Task | None, scale_of: float) -> str:
@@ -81,6 +89,10 @@ def contrasted(pair: Sequence[str | None], width: int) -> list[str]:
         elif start := max(len(os.path.commonprefix(texts)) - width // 2, 0):  # noqa: RUF071
             texts = [f"...{text[start:]}" for text in texts]
     return [text if len(text) <= width else f"{text[: width - 3]}..." for text in texts]
+
+
+def fact_text(fact: str, pair: Sequence[str | None]) -> str:
+    return f"{fact} {' -> '.join(contrasted(pair, _WIDEST_FACT))}"
 
 
 def changes(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:

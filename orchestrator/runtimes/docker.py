@@ -23,6 +23,7 @@ from ..model.faults import fault, retry_passing_faults
 from ..model.hosts import Host
 from ..model.recipe import Base, Recipe
 from ..store.files import link_or_copy
+from ..worker.protocol import Job
 from .build_network import carried_in, network_secret
 from .commands import run_logged, run_on_terminal
 from .container import OWNER_LABEL, ContainerSandbox
@@ -62,7 +63,7 @@ class DockerRuntime:
             with contextlib.suppress(MatrixError):
                 box = ContainerSandbox(self.engine, environment, None, access, Mounts(), "gpus")
                 with contextlib.closing(box):
-                    box.put(worker_archive("{}"))
+                    box.put(worker_archive(Job()))
                     box.start()
                     if found := re.search(rb"@matrix gpus (\[.+)", b"".join(box.output())):
                         self._working_way = access

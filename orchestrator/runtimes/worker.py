@@ -2,13 +2,11 @@
 
 import contextlib
 import io
-import json
 import os
 import re
 import subprocess
 import tarfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +18,8 @@ from ..model.faults import telling_lines
 from ..model.progress import Progress
 from ..model.secrets import scrubbed
 from ..model.text import digest, redact
-from ..worker.protocol import Begin
+from ..worker import protocol as p
+from ..worker.results import Outcome
 from .host import WORKER_FOLDER
 from .protocol import WORKER_PACKAGE, Sandbox
 
@@ -29,47 +28,6 @@ _SIGNAL = re.compile(rb"^@matrix (.*)")
 
 class Unguarded(MatrixError):
     """The machine has no way to keep a benchmark from changing the user's files."""
-
-
-@dataclass(frozen=True)
-class WorkerJob:
-    """job.json, as worker/supervisor.py reads it."""
-
-    device: str = "cpu"
-    gpus: Sequence[str] = ()
-    tasks: Sequence[Mapping[str, Any]] = ()
-    # By kind, then by the name after the dot: axes["env"]["TZ"]. None unsets a variable.
-    axes: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
-    folder: str = "."  # the working folder, within files/
-    import_paths: Sequence[str] = ()
-    project: str | None = None  # the user's folder that files/ was copied from
-    is_whole: bool = False  # all the rest of that folder must be there too
-    is_a_commit: bool = False  # and so files/ differs from that folder
-    absent: Sequence[str] = ()  # from the commit
-    writable: Sequence[str] = ()  # with "/" among them, nothing is guarded
-    is_container: bool = False  # which is a guard itself
-    byte_code: str | None = None  # a folder for it, outside the user's
-    compiled_code: str | None = None  # a folder for the kernels that the cell's scripts compile
-    downloads: str | None = None  # a folder for what the command's processes add to caches
-    secrets: Sequence[str] = ()  # values to keep out of all that it writes
-    compiled: Sequence[str] = ("torch",)
-    # The axis that installed each package, whose copy is the one that must be imported.
-    packages: Mapping[str, str] = field(default_factory=dict)
-    compares_environments: bool = False  # so that a script must run in its cell's own Python
-    slot: int = 0  # decides which cores time
-    slots: Sequence[int] = ()  # all that are timing, whose cores start-up must stay off
-    width: int = 1
-    first: str | None = None  # the task whose imports to run before any request
-    starts_on_all_cores: bool = False  # and so not beside any timing
-    watches_idle: bool = False  # a script goes on for a moment, to show how idle the GPU is
-    profile: bool = False  # look into the steps, and time nothing
-    survey: bool = False  # with that: of a script, note only which packages it imports
-
-
-@dataclass(frozen=True)
-class WorkerOutput:
-    result: Mapping[str, Any]
-    log: str
 
 
 def pack(files: Mapping[str, Path | bytes]) -> bytes:
@@ -95,11 +53,11 @@ def pack(files: Mapping[str, Path | bytes]) -> bytes:
 @cache
 def _worker_files() -> dict[str, bytes]:
     paths = WORKER_FOLDER.rglob("*.py")
-    return {f"{WORKER_PACKAGE}/{p.relative_to(WORKER_FOLDER)}": p.read_bytes() for p in paths}
+    return {f"{WORKER_PACKAGE}/{f.relative_to(WORKER_FOLDER)}": f.read_bytes() for f in paths}
 
 
-def worker_archive(job: str) -> bytes:
-    return pack({**_worker_files(), "job.json": job.encode()})
+def worker_archive(job: p.Job) -> bytes:
+    return pack({**_worker_files(), "job.json": p.encode(job).encode()})
 
 
 @cache
@@ -124,6 +82,10 @@ def unpack(archive: bytes, folder: Path) -> None:
         tar.extractall(folder)
 
 
+def _without_secrets(result: Any) -> Any:
+    return result._replace(text=scrubbed(result.text)) if isinstance(result, p.Failure) else result
+
+
 def waiting_notice(progress: Progress) -> Callable[[], None]:
     """It speaks once, however many workers wait."""
     return cache(lambda: progress.say("waiting for a build or another timing to free the machine"))
@@ -146,14 +108,13 @@ class Worker:
                 elif line:
                     self._printed.append(line)
 
-    def send(self, request: str, *arguments: object) -> None:
-        """A request is a public method of the worker's Supervisor."""
-        self._sandbox.send(json.dumps([request, *arguments]))
+    def send(self, request: p.Request) -> None:
+        self._sandbox.send(p.encode(request))
 
-    def reply(self) -> dict[str, Any]:
+    def reply(self) -> Any:
         for signal in self._signals:
             if signal.startswith("reply "):
-                return dict(json.loads(signal.removeprefix("reply ")))
+                return p.decode(signal.removeprefix("reply "))
             if signal.startswith("refusal "):
                 raise Unguarded(signal.removeprefix("refusal "))
             self._on_wait()
@@ -161,37 +122,44 @@ class Worker:
         why = telling_lines(printed) or "it was killed, perhaps for lack of memory"
         raise MatrixError(f"the worker stopped early: {why}")
 
-    def start(self, job: WorkerJob, files: bytes | None = None) -> None:
+    def start(self, job: p.Job, files: bytes | None = None) -> None:
         """Returns when the worker is ready for requests. `files` is the user's, packed."""
-        text = json.dumps({**asdict(job), "locks": self._sandbox.locks})
-        alone = self._sandbox.has_the_worker
-        self._sandbox.put(pack({"job.json": text.encode()}) if alone else worker_archive(text))
+        job, alone = job._replace(locks=self._sandbox.locks), self._sandbox.has_the_worker
+        self._sandbox.put(
+            pack({"job.json": p.encode(job).encode()}) if alone else worker_archive(job)
+        )
         if files:
             self._sandbox.put(files)
         self._sandbox.start()
         self.reply()
 
-    def _ask(self, request: str, *arguments: object) -> dict[str, Any]:
-        self.send(request, *arguments)
+    def ask(self, request: p.Request) -> Any:
+        self.send(request)
         return self.reply()
 
-    def run(self, tasks: Sequence[str], sampled: int = 0) -> None:
-        """By itself, outside any round. With no tasks, it only sees that torch loads."""
-        self._ask("hold" if tasks else "inspect")
+    def run(self, tasks: Sequence[str], how: p.How) -> None:
+        """By itself, outside any round."""
+        self.ask(p.Hold())
         for task in tasks:
-            reply = self._ask("begin", task, Begin(sampled=sampled))
-            while reply["status"] == "waiting":
-                reply = self._ask("go_on", reply["needs_more"])
-        self._ask("finish")
+            reply = self.ask(p.Begin(task, how))
+            while isinstance(reply, p.Waiting):
+                reply = self.ask(p.Turn() if reply.needs_more else p.End())
 
-    def outcome(self) -> WorkerOutput:
+    def finish(self) -> Outcome:
+        self.ask(p.Finish())
+        return self.outcome()
+
+    def outcome(self) -> Outcome:
+        """Once it has finished."""
         result, log = self._sandbox.get("out/result.json"), self._sandbox.get("out/log")
         if result is None:
             raise MatrixError("the worker left no result; check that the disk isn't full")
-        whole = json.loads(result)
-        for each in (whole, *whole["results"].values()):
-            each["reason"] = each.get("reason") and scrubbed(each["reason"])
-        return WorkerOutput(whole, scrubbed((log or b"").decode(errors="replace")))
+        outcome: Outcome = p.decode(result)
+        return outcome._replace(
+            failure=_without_secrets(outcome.failure),
+            results={name: _without_secrets(each) for name, each in outcome.results.items()},
+            log=scrubbed((log or b"").decode(errors="replace")),
+        )
 
     def close(self) -> None:
         self._sandbox.close()

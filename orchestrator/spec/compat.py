@@ -54,7 +54,7 @@ class _Case:
     @property
     def cuda(self) -> str | None:
         cuda = self.expected.cuda
-        if cuda is None and self.request.install == "source" and not self.request.base:
+        if cuda is None and self.request.compiles_torch and not self.request.base:
             return source_limits.choose_toolkit(self.given.build_tools.toolkits, self.needs.version)
         return None if cuda == "cpu" else cuda
 
@@ -97,7 +97,7 @@ def _no_such_torch(case: _Case) -> str | None:
     value = parse_torch(request.torch)
     if request.install == "wheel" and value.kind == "ref":
         return f"no wheel exists for the git ref {value.text}"
-    if request.install == "source" and value.kind == "wheel":
+    if request.compiles_torch and value.kind == "wheel":
         return "a wheel file can't be built from source"
     if value.variant and request.cuda != DEFAULT and cuda_version(request.cuda) != value.variant:
         return f"torch {request.torch} contradicts cuda {request.cuda}"
@@ -118,7 +118,7 @@ def _python_out_of_range(case: _Case) -> str | None:
         return None
     if case.python not in tables.Span(_OLDEST_PYTHON):
         return f"benchmarks need Python {_OLDEST_PYTHON} or later"
-    if case.request.install == "source":
+    if case.request.compiles_torch:
         span = source_limits.python_span(case.needs)
         if span and case.python not in span:
             return f"{case.torch_name} compiles for Python {span}, not {case.python}"
@@ -148,7 +148,7 @@ def _wrong_toolkit(case: _Case) -> str | None:
     if request.base == "cuda" and cuda in known and not known[cuda].image:
         return f"NVIDIA has deleted its CUDA {cuda} images; name a base that has the toolkit"
     span = source_limits.toolkit_span(case.needs.version or "")
-    if request.install == "source" and span and cuda not in span:
+    if request.compiles_torch and span and cuda not in span:
         return f"{case.torch_name} compiles with CUDA {span}, not {cuda}"
     return None
 
@@ -164,7 +164,7 @@ def _gcc(case: _Case) -> str | None:
 
 
 def _wrong_compiler(case: _Case) -> str | None:
-    if case.request.install != "source" or not (gcc := _gcc(case)):
+    if not case.request.compiles_torch or not (gcc := _gcc(case)):
         return None
     # nvcc may have been given a compiler of its own, or told not to mind.
     is_told = re.search(
@@ -185,7 +185,7 @@ def _cudnn_cannot_swap(case: _Case) -> str | None:
     if is_path(request.cudnn):
         return None
     wanted = numbers(request.cudnn)
-    if request.install == "source":
+    if request.compiles_torch:
         if wanted >= (9,) and expected.torch and numbers(expected.torch) < (2, 3):
             return f"cuDNN 9 needs torch 2.3 or later, not {expected.torch}"
     elif expected.bundled_cudnn and wanted[0] != (major := numbers(expected.bundled_cudnn)[0]):
@@ -344,9 +344,9 @@ def _notes(case: _Case) -> Iterator[str]:
             "it may not compile that version's PTX"
         )
     bundled, wanted = numbers(expected.bundled_cudnn or ""), numbers(request.cudnn)
-    if request.install != "source" and len(wanted) > 1 and wanted[:2] < bundled[:2]:
+    if not request.compiles_torch and len(wanted) > 1 and wanted[:2] < bundled[:2]:
         yield downgrade_note(request.cudnn, str(expected.bundled_cudnn))
-    if request.install == "source":
+    if request.compiles_torch:
         yield from filter(
             None, (tables.idle_flag(name, expected.torch) for name, _ in request.build)
         )
@@ -374,5 +374,5 @@ def problem_once_pinned(request: Request, given: Circumstances) -> str | None:
     """What the plan couldn't know of a ref or of `latest`, before it is compiled or fetched."""
     case = _case(request, given)
     compiling = (_python_out_of_range, _wrong_toolkit, _wrong_compiler)
-    rules = (*(compiling if request.install == "source" else ()), _wrong_for_this_gpu)
+    rules = (*(compiling if request.compiles_torch else ()), _wrong_for_this_gpu)
     return next(filter(None, (rule(case) for rule in rules)), None)

@@ -123,7 +123,7 @@ def _downloads(request: Request, capacity: Capacity) -> dict[str, float]:
     elif request.base == "cuda" and cuda != "cpu" and request.torch != NONE:
         flavour, size = ("devel", 4.5) if request.compiles else ("runtime", 1.5)
         found[f"the nvidia/cuda {cuda or ''} {flavour} image".replace("  ", " ")] = size
-    if request.install == "source":
+    if request.compiles_torch:
         found.update({} if capacity.has_source else {"torch's repository": 4.0})
     elif request.names_a_torch and not is_path(str(request.torch)):
         variant = "" if cuda is None else " (CPU)" if cuda == "cpu" else f" (CUDA {cuda})"
@@ -142,7 +142,7 @@ def estimate(requests: Iterable[Request], capacity: Capacity) -> Cost:
     for request in requests:
         downloads.update(_downloads(request, capacity))
         seconds += _EXTENSION_SECONDS * len(request.source)
-        if request.install == "source" and (_flags(request), request.torch) not in compiled:
+        if request.compiles_torch and (_flags(request), request.torch) not in compiled:
             compiled.add((_flags(request), request.torch))
             seconds += compile_seconds(request, capacity, _flags(request) in trees)
             trees[_flags(request)] = _TREE_GB[_has_cuda(request, capacity)]

@@ -33,7 +33,7 @@ def expect(request: Request, torch: str | None = None) -> Expected:
     if release and len(numbers(str(torch))) == 2:
         torch = release.last
     cuda = cuda or value.variant
-    if request.install == "source":
+    if request.compiles_torch:
         cuda = cuda or _default_toolkit(request, release, image)
     elif release and value.kind in ("release", "latest"):
         cuda = cuda or release.default

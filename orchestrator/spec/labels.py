@@ -36,7 +36,7 @@ def _torch(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[
         return
     if not found:
         yield f"torch {wanted} was installed, but no torch loaded"
-    elif request.install == "source":
+    elif request.compiles_torch:
         commit = seen.get("commit") or ""
         if re.fullmatch(r"[0-9a-f]{40}", commit) and commit != wanted:
             yield f"the cell asks for commit {wanted[:10]}, but {commit[:10]} loaded"
@@ -50,7 +50,7 @@ def _cuda(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[s
     found = seen.get("cuda") or "cpu"
     wanted = None if request.cuda == DEFAULT else cuda_version(request.cuda)
     wanted = wanted or parse_torch(request.torch).variant
-    if request.install == "source":
+    if request.compiles_torch:
         wanted = wanted or resolved.get("cuda")
         if found == "cpu" and wanted not in (None, "cpu"):
             yield f"the source build lost CUDA {wanted} and is CPU-only; see its build log"
@@ -129,7 +129,7 @@ def pinned_by_observation(request: Request, seen: Fingerprint) -> dict[str, str]
         found["cudnn"] = seen.get("cudnn")
     elif len(cudnn) == 1 and seen.get("cudnn") and (request.cudnn != BUNDLED or request.torch):
         found["cudnn"] = cudnn[0]
-    if request.install != "source" and request.torch and seen.get("torch"):
+    if not request.compiles_torch and request.torch and seen.get("torch"):
         found["cuda"] = seen.get("cuda") or "cpu"
     for name, _ in request.pip:
         found[f"pip.{name}"] = packages.get(canonicalize_name(name))
@@ -157,7 +157,7 @@ def caveats(request: Request, seen: Fingerprint) -> list[str]:
     lacking = [
         n for n, needed in wanted.items() if needed and build.get(f"has_{n.lower()}") != "True"
     ]
-    if request.install == "source" and lacking:
+    if request.compiles_torch and lacking:
         notes.append(
             f"built without {' and '.join(lacking)}, which official wheels have: "
             "CPU BLAS and torch.linalg timings don't compare with theirs"

@@ -180,9 +180,13 @@ def _check_names(raw: MatrixSchema, origin: Origin) -> None:
             raise origin.error(("data", name), message)
 
 
-def parse_matrix(
-    data: bytes,
-    file: str,
+def parse_matrix(data: bytes, file: str) -> Matrix:
+    return matrix_of(*read_document(data, file))
+
+
+def matrix_of(
+    document: Any,
+    origin: Origin,
     mirrors: Mapping[str, str] | None = None,
     secrets: Mapping[str, str] | None = None,
     hidden: Collection[str] = (),
@@ -191,7 +195,6 @@ def parse_matrix(
 
     `hidden` holds values of variables, which no command may be stored with.
     """
-    document, origin = read_document(data, file)
     raw = _validated(document, origin)
     _check_names(raw, origin)
     given = raw.requirements

@@ -37,6 +37,10 @@ class Contrast:
     rounding: Floats  # the most that printing can have moved it, which no rounds average away
 
     @classmethod
+    def exact(cls, size: float) -> "Contrast":
+        return cls(*map(np.asarray, (float(size), 0.0, math.inf, math.inf, 0.0)))
+
+    @classmethod
     def of_parts(
         cls, estimate: Floats, variances: Floats, degrees: Floats, rounds: Floats, rounding: Floats
     ) -> "Contrast":
@@ -73,6 +77,10 @@ class Contrast:
     @property
     def ratio(self) -> float:
         return math.exp(self.estimate)
+
+    def at_most(self, alpha: float) -> float:
+        """The largest size that its interval allows."""
+        return float(abs(self.size) + self.margin(alpha))
 
     def shows(self, alpha: float, least: float = 0.0) -> bool:
         """By itself, with no allowance for other tests: good for steering, never for a finding."""

@@ -22,6 +22,7 @@ class Built:
     reason: str | None = None
     log: str | None = None
     made: bool = False  # just now, and not found in the cache
+    raised: str | None = None  # by importing torch, where that is the reason
 
 
 _BUILT = TypeAdapter(Built)

@@ -22,12 +22,7 @@ class Pending:
         self._made_the_folder = False
 
     def _latest_run(self) -> str | None:
-        if self._kind == "why":  # whose matrix is in its own folder
-            runs = (
-                f for f in self._results.oldest_first()[::-1] if (f.path / "matrix.yaml").exists()
-            )
-        else:
-            runs = (folder for folder in self._results.of_matrix(self._matrix, self._kind))
+        runs = self._results.of_matrix(self._matrix, self._kind)
         with contextlib.suppress(UsageError):
             return next((folder.path.name for folder in runs), None)
         return None

@@ -18,10 +18,11 @@ from ..model.errors import MatrixError, UsageError, suggest
 from ..model.fingerprint import Fingerprint
 from ..model.run import Header, Process, RoundEnd, Run, Stop
 from ..model.text import digest, redact
+from . import format_1
 from .files import append_lines, write_whole
 from .headers import header_from, header_record
 
-FORMAT = 1
+FORMAT = 2
 StoredEvent = Process | RoundEnd | Stop
 _ANSWER = TypeAdapter(Answer)
 _EVENTS: dict[str, TypeAdapter[Any]] = {
@@ -83,7 +84,10 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         for fingerprint in run.fingerprints.values():
             self.save_fingerprint(fingerprint)
+        (self.path / "events.jsonl").unlink(missing_ok=True)
         self.append(*run.processes, *run.rounds, *run.stops)
+        if run.answer:
+            self.write_answer(run.answer)
         self.write_header(run.header)
 
     def save_fingerprint(self, fingerprint: Fingerprint) -> str:
@@ -91,6 +95,18 @@ class RunFolder:
         if not (path := self.path / "fingerprints" / f"{name}.json").exists():
             write_whole(path, json.dumps(fingerprint, indent=1, sort_keys=True).encode())
         return name
+
+    def keep(self, name: str, text: str) -> None:
+        """What a search found outside any round. Only resuming it needs that."""
+        write_whole(self.path / "probes" / f"{name}.json", redact(text).encode())
+
+    def read_kept(self, name: str) -> bytes | None:
+        path = self.path / "probes" / f"{name}.json"
+        return path.read_bytes() if path.exists() else None
+
+    def discard(self) -> None:
+        """While it is being written."""
+        (self.path / "run.json").unlink(missing_ok=True)
 
     def save_log(self, name: str, text: str) -> str:
         write_whole(self.path / "logs" / f"{name}.log", text.encode())
@@ -117,7 +133,7 @@ class RunFolder:
         try:
             record = json.loads(path.read_bytes())
             check_format(record, path)
-            return header_from(record)
+            return header_from(format_1.header(record) if record["format"] == 1 else record)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise UsageError(f"{path} is damaged; restore it, or name another run") from None
 
@@ -140,7 +156,7 @@ class RunFolder:
         answer = None
         if (file := self.path / "answer.json").exists():
             try:
-                answer = _ANSWER.validate_json(file.read_bytes())
+                answer = _ANSWER.validate_python(format_1.answer(json.loads(file.read_bytes())))
             except ValueError:
                 damage.append(f"{file} is damaged, and was ignored")
         processes, rounds, stops = (tuple(events[name]) for name in _EVENTS)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Sequence
 
+from .protocol import Failure
+
 _LONGEST = 300
 _RANK_OR_COLOUR = re.compile(r"^\[(?:rank|default)\d+\]: ?|\x1b\[[\d;]*m", re.MULTILINE)
 _RAISED = re.compile(
@@ -54,15 +56,16 @@ def with_gpu_advice(reason: str, printed: str, gpus: int) -> str:
     )
 
 
-def with_guard_advice(reason: str, printed: str, denied: Sequence[str]) -> str:
+def with_guard_advice(failure: Failure, printed: str, denied: Sequence[str]) -> Failure:
     """Where it failed because the guard denied it a write."""
-    if not (denied and _REFUSED_WRITE.search(reason + printed[-5000:])):
-        return reason
+    if not (denied and _REFUSED_WRITE.search((reason := failure.text) + printed[-5000:])):
+        return failure
     path = next((path for path in denied if path in reason), denied[0])
-    return (
+    return Failure(
+        "refusal",
         f"it tried to change {path}, and this machine allows no overlay that could take the write "
         f"instead. Have it write to a relative path, or to $TMPDIR. To let it really change that "
-        f"place, name it with `why --writable`, or under `writable`. It failed with: {reason}"
+        f"place, name it with `why --writable`, or under `writable`. It failed with: {reason}",
     )
 
 

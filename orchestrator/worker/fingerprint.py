@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import os
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from . import profilers, settings
+from .protocol import Fingerprint, Job
 from .secrets import bears_on_speed, shown
 
 _LIBRARY = re.compile(
@@ -38,12 +38,12 @@ def speed_variables(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def telling_changes(changed: Mapping[str, str], job: Mapping[str, Any]) -> dict[str, str]:
+def telling_changes(changed: Mapping[str, str], job: Job) -> dict[str, str]:
     """Of the variables that a process set, those that bear on speed or fill in for an axis."""
-    filled = [n for n, value in job["axes"]["env"].items() if value is None and n in changed]
+    filled = [n for n, value in job.axes["env"].items() if value is None and n in changed]
     own = {name: shown(name, changed[name]) for name in filled}
     # Our own folder is another in every process.
-    return {n: v.replace(job["root"], ".") for n, v in {**own, **speed_variables(changed)}.items()}
+    return {n: v.replace(job.root, ".") for n, v in {**own, **speed_variables(changed)}.items()}
 
 
 def visible_gpus() -> list[str]:
@@ -119,7 +119,7 @@ def _build_settings(torch: Any) -> dict[str, str]:
     return {**found, **{name: str(value) for name, value in traits.items() if value is not None}}
 
 
-def _torch_facts(torch: Any) -> dict[str, Any]:
+def _torch_facts(torch: Any) -> Fingerprint:
     built_for = _attempt(lambda: torch._C._cudnn.getCompileVersion())
     return {
         "torch": _attempt(lambda: str(torch.__version__)),
@@ -133,15 +133,14 @@ def _torch_facts(torch: Any) -> dict[str, Any]:
     }
 
 
-def of_process() -> dict[str, Any]:
+def of_process() -> Fingerprint:
     torch = sys.modules.get("torch")
-    facts = _torch_facts(torch) if torch else {}
+    facts: Fingerprint = _torch_facts(torch) if torch else {}
     libraries = mapped_libraries()
-    for stem in ("cublas", "nccl"):
-        with contextlib.suppress(OSError, AttributeError):
-            facts[stem] = _library_version(libraries, stem)
     return {
         **facts,
+        "cublas": _attempt(lambda: _library_version(libraries, "cublas")),
+        "nccl": _attempt(lambda: _library_version(libraries, "nccl")),
         "libraries": libraries,
         "variables_at_exit": speed_variables(os.environ),
         "affinity": sorted(os.sched_getaffinity(0)),

@@ -3,108 +3,168 @@
 from __future__ import annotations
 
 import hashlib
+import select
+import socket
+import sys
 import time
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
+from .children import Child, describe_exit
 from .failures import with_guard_advice
 from .guard.choosing import Guard
-from .outcome import Outcome
-from .protocol import Begin, GoOn
-from .session import Session
+from .notes import Notes
+from .protocol import Ask, Ended, Failure, How, Job, Order, Reply, TaskSpec, Waiting, decode, encode
+from .results import Profile
 from .variables import with_caches_in
 
 _START_SECONDS = 600  # for an import from a cold network disk
 
 
+class _TimedProcess:
+    """It runs timed.py, and may hang or die at any request."""
+
+    def __init__(
+        self, job: Job, variables: Mapping[str, str], guard: Guard, cpus: Sequence[int]
+    ) -> None:
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self.child = Child(
+                [sys.executable, str(Path(__file__).parent), "timed", f"{job.root}/job.json"],
+                {**variables, "MATRIX_CHANNEL": str(theirs.fileno()), "PYTHONFAULTHANDLER": "1"},
+                guard,
+                cpus,
+                pass_fds=[theirs.fileno()],
+            )
+        self.is_alive = True
+
+    def ask(self, request: object, seconds: float, timeout: float | None = None) -> Any:
+        """`seconds` is what is left of the `timeout`."""
+        deadline, received = time.monotonic() + seconds, b""
+        try:
+            self._channel.sendall(encode(request).encode() + b"\n")
+            while not received.endswith(b"\n"):
+                # A forked copy can hold the channel open, so silence doesn't prove life.
+                if select.select([self._channel], [], [], 0.25)[0]:
+                    if not (chunk := self._channel.recv(1 << 16)):
+                        raise ConnectionError
+                    received += chunk
+                elif self.child.process.poll() is not None:
+                    raise ConnectionError
+                elif time.monotonic() > deadline:
+                    self.is_alive = False
+                    return Failure("timeout", f"timed out after {timeout or seconds:g} s")
+        except ConnectionError:
+            self.child.wait(5)
+            self.is_alive = False
+            return Failure("crash", f"its process {describe_exit(self.child.process.returncode)}")
+        return decode(received)
+
+    def finish(self) -> str:
+        """Killed, not asked: Python's own shutdown would hold the device for a second."""
+        self._channel.close()
+        return self.child.finish(has_ended_well=self.is_alive)
+
+
 class FunctionRunner:
     def __init__(
         self,
-        job: Mapping[str, Any],
+        job: Job,
         variables: Mapping[str, str],
         guard: Guard,
-        outcome: Outcome,
+        notes: Notes,
         opening_cpus: Sequence[int],
     ) -> None:
-        self._root = Path(job["root"])
+        self._job, self._guard, self._notes, self._opening_cpus = job, guard, notes, opening_cpus
         self._variables = with_caches_in(variables, job, guard.policy.shared / "caches")
-        self._guard, self._outcome, self._opening_cpus = guard, outcome, opening_cpus
-        self._session: Session | None = None
-        self._loaded: dict[str, Any] = {}
+        self._process: _TimedProcess | None = None
+        self._import_failure: Failure | None = None
         self._ran: list[str] = []
-        self._task: Mapping[str, Any] = {}
         self._owes_a_fingerprint = False
         self.has_begun = False  # and so holds more than an import takes
 
     def load(self, _: object, cpus: Sequence[int]) -> None:
         """Start a process and import torch, which doesn't touch the device."""
-        if not self._session:
-            self._session = Session(self._root / "job.json", self._variables, self._guard, cpus)
-            self._loaded = self._session.ask("load", None, _START_SECONDS)
-            self._outcome.startup["import_torch"] = time.perf_counter() - self._session.started
+        if not self._process:
+            self._process = _TimedProcess(self._job, self._variables, self._guard, cpus)
+            self._import_failure = self._process.ask(["load"], _START_SECONDS)
+            self._notes.startup["import_torch"] = time.perf_counter() - self._process.child.started
             self._ran = []
 
     def set_up(self, _: object) -> None:
         """A function's set-up is short, and its first call follows at once."""
 
-    def open(self, cpus: Sequence[int]) -> dict[str, Any] | None:
-        """Returns the answer where the environment itself is at fault, and not a benchmark."""
+    def _open(self, cpus: Sequence[int]) -> Failure | None:
+        """Fails where the environment itself is at fault, and not a benchmark."""
         if self.has_begun:
             return None
         self.load(None, cpus)
-        assert self._session
-        self.has_begun, answer = True, self._loaded
-        if answer["status"] == "ok":
-            answer = self._session.ask("open_device", self._opening_cpus, _START_SECONDS)
-        self._outcome.set_status(answer)
-        if answer["status"] != "ok":
+        assert self._process
+        self.has_begun, opening = True, ["open_device", self._opening_cpus]
+        opened = self._import_failure or self._process.ask(opening, _START_SECONDS)
+        self._notes.failure = self._notes.clean(opened) if isinstance(opened, Failure) else None
+        if self._notes.failure:
             self.close()
-            return {**answer, "of_the_cell": True}
-        self._outcome.startup["open_device"] = answer["seconds"]
-        self._owes_a_fingerprint = True
-        return None
+        elif not isinstance(opened, Failure):
+            self._notes.startup["open_device"], self._owes_a_fingerprint = opened, True
+        return self._notes.failure
 
-    def begin(self, task: Mapping[str, Any], cpus: Sequence[int], _: Begin) -> dict[str, Any]:
-        if problem := self.open(cpus):
-            return problem
-        assert self._session
-        self._task, self._session.spent = task, 0.0
-        return self._ask("begin", task)
+    def answer(self, asked: Ask, cpus: Sequence[int]) -> object:
+        if failure := self._open(cpus):
+            return failure
+        assert self._process
+        answer = self._process.ask(["answer", asked], _START_SECONDS)
+        return self._notes.clean(answer) if isinstance(answer, Failure) else answer
 
-    def go_on(self, go_on: GoOn) -> dict[str, Any]:
-        return self._ask("go_on", go_on.more)
+    def begin(self, task: TaskSpec, cpus: Sequence[int], how: How) -> Reply:
+        if failure := self._open(cpus):
+            return Ended(failure, is_the_cells=True)
+        self._task, self._seconds_left = task, task.timeout
+        return self._ask(["begin", task, how])
 
-    def _ask(self, request: str, argument: Any) -> dict[str, Any]:
-        assert self._session
-        answer = self._session.ask(request, argument, self._task["timeout"], since_begin=True)
-        if answer["status"] == "waiting":
+    def resume(self, order: Order) -> Reply:
+        return self._ask(order)
+
+    def _ask(self, request: object) -> Reply:
+        assert self._process
+        began, name = time.monotonic(), self._task.name
+        answer = self._process.ask(request, self._seconds_left, self._task.timeout)
+        self._seconds_left -= time.monotonic() - began  # a wait for other cells doesn't count
+        if isinstance(answer, Waiting):
             return answer
         # Cold metrics compare only between processes that had done the same before.
-        answer["after"] = hashlib.sha256("\n".join(self._ran).encode()).hexdigest()[:8]
-        if answer["status"] != "skipped":
-            self._ran.append(self._task["name"])
-        if answer["status"] == "failed" or answer.get("profiled"):
-            self.close()  # a CUDA error or a profiler outlives the benchmark
-        if answer["status"] == "failed":
-            answer["reason"] = with_guard_advice(answer["reason"], "", self._outcome.denied)
-        return self._outcome.add({self._task["name"]: answer})
+        after = hashlib.sha256("\n".join(self._ran).encode()).hexdigest()[:8]
+        if isinstance(answer, Failure) and answer.kind == "skip":
+            return self._notes.add({name: answer})
+        self._ran.append(name)
+        # A CUDA error or a profiler outlives the benchmark.
+        if isinstance(answer, (Failure, Profile)) or answer.get("profiled"):
+            self.close()
+        if isinstance(answer, Profile):
+            self._notes.profiles[name] = answer
+            return Ended()
+        if isinstance(answer, Failure):
+            return self._notes.add({name: with_guard_advice(answer, "", self._notes.denied)})
+        answer["after"] = after
+        return self._notes.add({name: answer})
 
     def close(self) -> None:
-        if not self._session:
+        if not self._process:
             return
-        session, self._session, facts = self._session, None, self._outcome.facts
-        if self.has_begun and session.alive and self._loaded["status"] == "ok":
-            answer = session.ask("fingerprint", None, 60)
-            if answer["status"] == "ok":
+        process, self._process, facts = self._process, None, self._notes.facts
+        if self.has_begun and process.is_alive and not self._import_failure:
+            answer = process.ask(["fingerprint"], 60)
+            if not isinstance(answer, Failure):
+                loaded, import_seconds = answer
                 # An earlier process of this cell may have loaded libraries that this one didn't.
-                libraries = {*facts.get("libraries", ()), *answer["facts"]["libraries"]}
-                facts.update(answer["facts"], libraries=sorted(libraries))
-                self._outcome.startup.setdefault("import_files", answer["import_seconds"])
+                loaded["libraries"] = sorted({*facts.get("libraries", ()), *loaded["libraries"]})
+                facts.update(loaded)
+                self._notes.startup.setdefault("import_files", import_seconds)
         self.has_begun = False
-        self._outcome.log(", ".join(self._ran) or "start-up", *session.finish())
+        self._notes.log(", ".join(self._ran) or "start-up", process.finish(), process.child.writes)
 
     def finish(self, cpus: Sequence[int]) -> None:
         self.close()
-        if self._owes_a_fingerprint and "import_files" not in self._outcome.startup:
-            self.open(cpus)  # every process died before it could say what it had loaded
+        if self._owes_a_fingerprint and "import_files" not in self._notes.startup:
+            self._open(cpus)  # every process died before it could say what it had loaded
             self.close()

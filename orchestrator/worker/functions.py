@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Union
 from unittest import SkipTest
 
 from . import (
@@ -29,6 +29,10 @@ from . import (
     timing,
     variables,
 )
+from .protocol import End, Failure, Figures, How, Job, Order, TaskSpec, Timed, Waiting
+from .results import Profile
+
+Found = Union[Figures, Profile, Failure]
 
 _SECONDS_A_PAGE_FAULT = 2e-6  # in a virtual machine, and far less on bare metal
 _NEGLIGIBLE = 0.01  # of a step
@@ -62,21 +66,21 @@ def _set_up(function: Any, offered: Mapping[str, Any]) -> timing.Step:
     return step
 
 
-class Bench:
+class Functions:
     """Runs benchmarks one after another, each from the cell's own settings."""
 
     def __init__(
         self,
         torch: Any,
-        job: Mapping[str, Any],
+        job: Job,
         given: Mapping[str, str],
-        wait_for_a_turn: Callable[[dict[str, Any]], bool],
+        wait_for_an_order: Callable[[Waiting], Order],
     ) -> None:
         """`given` holds the variables that the process started with."""
-        self._wait_for_a_turn = wait_for_a_turn
+        self._wait_for_an_order = wait_for_an_order
         self._torch, self._job, self._given = torch, job, given
         self._heap_is_fresh = True
-        self._cuda = torch.cuda if torch and job["device"] == "cuda" else None
+        self._cuda = torch.cuda if torch and job.device == "cuda" else None
         self._defaults = self._read_settings()
         self._files: dict[str, tuple[object, dict[str, str]]] = {}
         self.import_seconds = 0.0
@@ -87,19 +91,19 @@ class Bench:
     def apply(self, *layers: Mapping[str, str]) -> None:
         """Reset to torch's defaults, then `layers`, then the cell's `set.*`."""
         wanted = dict(self._defaults)
-        for layer in (*layers, self._job["axes"]["set"]):
+        for layer in (*layers, self._job.axes["set"]):
             wanted.update(layer)
         if self._torch:
             settings.write(self._torch, wanted)
 
-    def _load(self, task: Mapping[str, Any]) -> tuple[object, dict[str, str]]:
+    def _load(self, task: TaskSpec) -> tuple[object, dict[str, str]]:
         """The task's module, and the settings that importing it changed."""
-        file = " ".join([task["file"], *task.get("args", ())])
+        file = " ".join([task.file, *task.args])
         if file not in self._files:
             before, start = self._read_settings(), time.perf_counter()
-            if task["kind"] == "pytest":
+            if task.kind == "pytest":
                 module: object = pytest_tests.collect(task)
-            elif task["kind"] != "builtin":
+            elif task.kind != "builtin":
                 module = _import_file(Path(file).resolve())
             elif self._torch:
                 module = importlib.import_module(f"{__package__}.suite.{Path(file).stem}")
@@ -116,21 +120,21 @@ class Bench:
         if hasattr(self._torch, "manual_seed"):
             self._torch.manual_seed(0)
 
-    def _prepare(self, task: Mapping[str, Any]) -> Any:
-        cores.pin(task["cpus"])
+    def _prepare(self, task: TaskSpec) -> Any:
+        cores.pin(task.cpus)
         # torch sized its thread pool for the cores that it was imported on.
-        pinned = task["threads"] and "threads" in self._defaults
-        threads = {"threads": str(task["threads"])} if pinned else {}
+        pinned = task.threads and "threads" in self._defaults
+        threads = {"threads": str(task.threads)} if pinned else {}
         self.apply(threads)
         self._given_settings = self._read_settings()
         module, file_settings = self._load(task)
         self.apply(threads, file_settings)
         self._seed()
         gc.collect()
-        if task["kind"] == "builtin":
+        if task.kind == "builtin":
             self._settle_allocator()
         memory.release_free_pages()
-        return module if task["kind"] == "pytest" else getattr(module, task["function"])
+        return module if task.kind == "pytest" else getattr(module, task.function)
 
     def _settle_allocator(self) -> None:
         memory.settle_allocator()
@@ -163,50 +167,48 @@ class Bench:
         turns = timing.Turns(step, synchronize, usual, watched.cycle, uneven=True, length=length)
         return turns, fresh
 
-    def _checked(self, result: dict[str, Any]) -> dict[str, Any]:
-        changed = variables.changed(os.environ, self._given)
-        seen = {**result, "variables": changed, "modules": overrides.files_of(self._job["modules"])}
-        if problem := overrides.problem(seen, self._job):
-            return {"status": "failed", "reason": problem}
+    def _checked(self, result: Figures) -> Figures | Failure:
+        changed, job = variables.changed(os.environ, self._given), self._job
+        files = overrides.files_of(job.modules)
+        if problem := overrides.problem(job, files, result["settings"], changed):
+            return Failure("refusal", problem)
         return {**result, "variables": fingerprint.telling_changes(changed, self._job)}
 
-    def _synchronizer(self, task: Mapping[str, Any]) -> timing.Step:
+    def _synchronizer(self, task: TaskSpec) -> timing.Step:
         def synchronize() -> None:
-            for index in range(task["gpus"] if self._cuda else 0):
+            for index in range(task.gpus if self._cuda else 0):
                 self._torch.cuda.synchronize(index)
 
         return synchronize
 
-    def _inspector(self, task: Mapping[str, Any]) -> Callable[[timing.Step], dict[str, Any]]:
+    def _inspector(self, task: TaskSpec) -> Callable[[timing.Step], Found]:
         from .inspecting.inspection import Inspection  # no timed process should pay for it
 
-        inspection = Inspection(self._job["files"], str(Path.cwd()), self._job["device"])
+        inspection = Inspection(self._job.files, str(Path.cwd()), self._job.device)
         inspection.meet(self._torch, self._given_settings)
 
-        def look_into(step: timing.Step) -> dict[str, Any]:
+        def look_into(step: timing.Step) -> Profile:
             timing.warm_up(step, self._synchronizer(task))
             while inspection.goes_on():
                 step()
-            return {"status": "ok", **inspection.result()}
+            return inspection.result()
 
         return look_into
 
     def _turns_for(
-        self, task: Mapping[str, Any], step: timing.Step, first_call: float
+        self, task: TaskSpec, step: timing.Step, first_call: float
     ) -> tuple[timing.Turns, float | None]:
         synchronize = self._synchronizer(task)
         if isinstance(step, timing.SetUpEachCall):
             return timing.CallByCallTurns(step, synchronize), None
-        if task["kind"] == "builtin":  # each of its calls does the same work
+        if task.kind == "builtin":  # each of its calls does the same work
             estimate = timing.warm_up(step, synchronize, first_call, timing.TURN_SECONDS)
             if self._cuda:
                 return timing.QueuedTurns(step, self._cuda, estimate), None
             return timing.Turns(step, synchronize, estimate), None
         return self._users_turns(step, synchronize, timing.warm_up(step, synchronize, first_call))
 
-    def _time(
-        self, task: Mapping[str, Any], peak: Callable[[], int | None], step: timing.Step
-    ) -> dict[str, Any]:
+    def _time(self, task: TaskSpec, peak: Callable[[], int | None], step: timing.Step) -> Found:
         start = time.perf_counter()
         first_call, returned = timing.first_call(step, self._synchronizer(task))
         output = outputs.summarize(returned)
@@ -214,54 +216,51 @@ class Bench:
         turns, fresh = self._turns_for(task, step, first_call)
         timed_seconds, seconds = time.perf_counter() - start, None
         while True:
-            with cores.parked(task["home"]):
-                reply = {"status": "waiting", "seconds": seconds, "needs_more": turns.needs_more}
-                if not self._wait_for_a_turn(reply):
+            with cores.parked(task.home):
+                if isinstance(self._wait_for_an_order(Waiting(turns.needs_more, seconds)), End):
                     break
             start = time.perf_counter()
             seconds = turns.take()
             timed_seconds += time.perf_counter() - start
-        timed, mean = turns.timing, None if task["kind"] == "builtin" else turns.mean
+        timed, mean = turns.timing, None if task.kind == "builtin" else turns.mean
         can_be_split = self._cuda and not isinstance(step, timing.SetUpEachCall)
-        result = {
+        result: Figures = {
             "mean": mean,
             "fresh_heap": fresh or (mean if self._heap_is_fresh else None),
-            "status": "ok",
             "samples": timed.samples,
             "calls": timed.calls,
             "first_call": first_call,
             "timed_seconds": timed_seconds,
             "memory": peak(),
             "output": output,
-            **(timing.host_and_device(step, self._cuda, timed) if can_be_split else {}),
             "settings": self._read_settings(),
             "profiled": profilers.has_run(),
         }
+        if can_be_split and (split := timing.host_and_device(step, self._cuda, timed)):
+            result["host"], result["device"] = split["host"], split["device"]
         return self._checked(result)
 
-    def _measure(self, task: Mapping[str, Any]) -> dict[str, Any]:
-        function, device = self._prepare(task), self._job["device"]
-        if task["kind"] == "pytest" and not task["function"]:
-            return {"status": "ok", "tests": function}
-        if task["kind"] == "builtin" and not task["function"].startswith("bench_"):
-            return {"status": "ok", "answer": function(device, **task["params"])}
-        if self._job["profile"]:
+    def _measure(self, task: TaskSpec, how: How) -> Found:
+        function, device = self._prepare(task), self._job.device
+        if task.kind == "pytest" and not task.function:
+            return {"tests": function}
+        if not isinstance(how, Timed):
             take = self._inspector(task)
         else:
             take = functools.partial(self._time, task, memory.start_peak(self._cuda))
-        if task["kind"] == "pytest":
+        if task.kind == "pytest":
             return pytest_tests.measure(task, take)
-        return take(_set_up(function, {"device": device, **task["params"]}))
+        return take(_set_up(function, {"device": device, **task.params}))
 
-    def run(self, task: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, task: TaskSpec, how: How) -> Found:
         try:
-            answer = self._measure(task)
+            answer = self._measure(task, how)
         except SkipTest as skip:
-            answer = {"status": "skipped", "reason": str(skip)}
+            answer = Failure("skip", str(skip))
         except RuntimeError as error:
-            if task["kind"] != "builtin" or not _BEYOND_THIS_TORCH.search(str(error)):
+            if task.kind != "builtin" or not _BEYOND_THIS_TORCH.search(str(error)):
                 raise
-            answer = {"status": "skipped", "reason": str(error).splitlines()[0]}
+            answer = Failure("skip", str(error).splitlines()[0])
         gc.collect()  # other cells need the memory before we run again
         if self._cuda:
             self._cuda.empty_cache()

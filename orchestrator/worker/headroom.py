@@ -6,7 +6,7 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from .family import descendants
 from .machine import cgroup_folders, cpu_quota, read_text
@@ -61,8 +61,8 @@ def free_memory(gpus: Sequence[Gpu], asked_for: int) -> dict[str, int]:
     return free
 
 
-def since(before: Mapping[str, int], now: Mapping[str, int]) -> dict[str, Any]:
+def taken(before: Mapping[str, int], now: Mapping[str, int]) -> dict[str, int]:
     """torch keeps the GPU memory of its peak. The host's comes and goes, so its peak counts."""
-    taken = {place: max(before[place] - now[place], 0) for place in now}
+    sizes = {place: max(before[place] - now[place], 0) for place in now}
     peaks = [_figure(read_text(f"/proc/{each.pid}/status"), "VmHWM") for each in descendants()]
-    return {"free": now, "taken": {**taken, "host": max([taken["host"], *peaks])}}
+    return {**sizes, "host": max([sizes["host"], *peaks])}

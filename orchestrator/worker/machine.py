@@ -8,7 +8,9 @@ import platform
 import re
 import sys
 from pathlib import Path
-from typing import Any, Collection, Iterator
+from typing import Collection, Iterator
+
+from .protocol import Fingerprint
 
 
 def read_text(path: str | Path) -> str:
@@ -66,7 +68,7 @@ def _contents_digest(info: Path) -> str:
     return hashlib.sha256("\n".join(sorted(shipped)).encode()).hexdigest()[:12]
 
 
-def facts(compiled: Collection[str]) -> dict[str, Any]:
+def facts(compiled: Collection[str]) -> Fingerprint:
     """`compiled` names the packages whose version doesn't tell their builds apart."""
     packages: dict[str, str] = {}
     contents = {}

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+from .protocol import Fingerprint
+
 _SM_CLOCK = 1
 _CORE_TEMPERATURE = 0
 _INSUFFICIENT_SIZE = 7
@@ -41,7 +43,7 @@ class Gpu:
         failed = function is None or function(self._handle, *arguments, ctypes.byref(value))
         return None if failed else value.value
 
-    def identity(self) -> dict[str, str]:
+    def identity(self) -> Fingerprint:
         name, driver = ctypes.create_string_buffer(96), ctypes.create_string_buffer(96)
         self._library.nvmlDeviceGetName(self._handle, name, 96)
         self._library.nvmlSystemGetDriverVersion(driver, 96)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import PurePosixPath
-from typing import Any, Iterable, Iterator, Mapping
+from typing import Iterable, Iterator, Mapping
 
 from . import machine
 from .inspecting.stack import is_the_users
+from .protocol import Job
 
 _SEARCH_PATHS = ("PATH", "LD_PRELOAD")  # ends of names. Programs add to these as they start
 # Wheels share these top-level names with each other, or ship them by mistake.
@@ -29,11 +30,11 @@ def _modules_in(record: str) -> dict[str, str]:
     return found
 
 
-def expected_modules(axes: Mapping[str, str]) -> dict[str, list[str]]:
-    """By module, the axis that installed it and its file. `axes` is by package."""
+def expected_modules(job: Job) -> dict[str, list[str]]:
+    """By module, the axis that installed it and its file."""
     found: dict[str, list[str]] = {}
-    left = dict(axes)
-    for name, _, info in machine.distributions() if axes else ():
+    left = dict(job.packages)
+    for name, _, info in machine.distributions() if left else ():
         if axis := left.pop(name, None):
             modules = _modules_in(machine.read_text(info / "RECORD"))
             own = {m: file for m, file in modules.items() if m.lower() == name.replace("-", "_")}
@@ -48,39 +49,39 @@ def files_of(modules: Iterable[str]) -> dict[str, str]:
     return {name: os.path.realpath(file) for name, file in files.items() if file}
 
 
-def _other_copies(seen: Mapping[str, Any], job: Mapping[str, Any]) -> Iterator[str]:
-    for module, file in seen["modules"].items():
-        axis, expected = job["modules"][module]
+def _other_copies(files: Mapping[str, str], job: Job) -> Iterator[str]:
+    for module, file in files.items():
+        axis, expected = job.modules[module]
         # A package may have a compiled twin beside it, and uv may link to its cache.
         folders = (PurePosixPath(path).parent for path in (expected, os.path.realpath(expected)))
         if PurePosixPath(file).parent in folders:
             continue
-        if not is_the_users(file, job["files"]):
+        if not is_the_users(file, job.files):
             yield (
                 f"it imported {module} from {file}, and not the copy that {axis} installed. Start "
                 "it with plain `python`, and take that folder off PYTHONPATH and sys.path"
             )
         else:
-            own = os.path.relpath(file, job["files"])
+            own = os.path.relpath(file, job.files)
             yield (
                 f"it imported {module} from your own {own}, which hides the copy that {axis} "
                 "installed. Leave it out of `files`"
             )
 
 
-def _other_settings(seen: Mapping[str, Any], job: Mapping[str, Any]) -> Iterator[str]:
-    for name, wanted in job["axes"]["set"].items():
-        if (found := seen["settings"].get(name, wanted)) != wanted:
+def _other_settings(settings: Mapping[str, str], job: Job) -> Iterator[str]:
+    for name, wanted in job.axes["set"].items():
+        if (found := settings.get(name, wanted)) != wanted:
             yield (
                 f"it changed set.{name} from {wanted} to {found} itself, so the cell's value was "
                 "not measured. Take that line out of it, or the axis out of the matrix"
             )
 
 
-def _other_variables(seen: Mapping[str, Any], job: Mapping[str, Any]) -> Iterator[str]:
-    for name, wanted in job["axes"]["env"].items():
+def _other_variables(changed: Mapping[str, str], job: Job) -> Iterator[str]:
+    for name, wanted in job.axes["env"].items():
         # `unset` leaves the choice to the program, which may then set a default of its own.
-        if wanted is None or (found := seen["variables"].get(name, wanted)) == wanted:
+        if wanted is None or (found := changed.get(name, wanted)) == wanted:
             continue
         if not (name.endswith(_SEARCH_PATHS) and set(wanted.split(":")) <= set(found.split(":"))):
             yield (
@@ -89,7 +90,13 @@ def _other_variables(seen: Mapping[str, Any], job: Mapping[str, Any]) -> Iterato
             )
 
 
-def problem(seen: Mapping[str, Any], job: Mapping[str, Any]) -> str | None:
-    """`seen` has a process's `modules` and `settings`, and the `variables` that it changed."""
-    checks = (_other_copies, _other_settings, _other_variables)
-    return next((reason for check in checks for reason in check(seen, job)), None)
+def problem(
+    job: Job, files: Mapping[str, str], settings: Mapping[str, str], changed: Mapping[str, str]
+) -> str | None:
+    """By a process's modules, its settings, and the variables that it changed."""
+    reasons = [
+        _other_copies(files, job),
+        _other_settings(settings, job),
+        _other_variables(changed, job),
+    ]
+    return next((reason for own in reasons for reason in own), None)

@@ -8,14 +8,16 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterator, TypeVar
 from unittest import SkipTest
 
 from .failures import Explained
+from .protocol import TaskSpec
 from .timing import SetUpEachCall, Step
 
 # A project's `addopts` may turn on coverage or xdist, or skip its benchmarks.
 _OPTIONS = ("-o", "addopts=", "-p", "no:cacheprovider", "--benchmark-disable", "-q", "-s")
+Found = TypeVar("Found")
 _NO_TESTS = 5  # pytest's exit code
 
 
@@ -49,29 +51,29 @@ class _Plugin:
             self.problem = SkipTest(why.replace("Skipped: ", "", 1))
 
 
-def _run(task: Mapping[str, Any], *options: str) -> _Plugin:
+def _run(task: TaskSpec, *options: str) -> _Plugin:
     try:
         pytest, _ = map(importlib.import_module, ("pytest", "pytest_benchmark"))
     except ImportError as error:
         fix = "install it there, or add `pip.pytest-benchmark: latest` to the axes"
         raise Explained(f"this environment has no {error.name}; {fix}") from None
     os.environ["PYTEST_TIMEOUT"] = "0"  # it would count the other cells' turns
-    plugin = _Plugin(task["function"])
-    code = pytest.main([task["file"], *_OPTIONS, *task["args"], *options], plugins=[plugin])
+    plugin = _Plugin(task.function)
+    code = pytest.main([task.file, *_OPTIONS, *task.args, *options], plugins=[plugin])
     if plugin.problem:
         raise plugin.problem
     if code not in (0, _NO_TESTS):
-        fix = f"`pytest {task['file']} -o addopts=` shows why"
+        fix = f"`pytest {task.file} -o addopts=` shows why"
         raise Explained(f"pytest could not start, and exited with code {int(code)}; {fix}")
     return plugin
 
 
-def collect(task: Mapping[str, Any]) -> list[list[str]]:
+def collect(task: TaskSpec) -> list[list[str]]:
     """The file and the id of each test that takes the `benchmark` fixture."""
     if found := _run(task, "--collect-only").found:
         return found
-    what = f"the test {task['function']}" if task["function"] else "a test that takes `benchmark`"
-    raise Explained(f"pytest did not find {what} in {task['file']}")
+    what = f"the test {task.function}" if task.function else "a test that takes `benchmark`"
+    raise Explained(f"pytest did not find {what} in {task.file}")
 
 
 @contextlib.contextmanager
@@ -106,9 +108,9 @@ def _intercepted(take: Callable[[Step], None]) -> Iterator[None]:
         fixture.__call__, fixture.pedantic = plain, pedantic
 
 
-def measure(task: Mapping[str, Any], timed: Callable[[Step], dict[str, Any]]) -> dict[str, Any]:
+def measure(task: TaskSpec, timed: Callable[[Step], Found]) -> Found:
     """`timed` runs within the test, so its fixtures and its `with` blocks are in force."""
-    results: list[dict[str, Any]] = []
+    results: list[Found] = []
 
     def take(step: Step) -> None:
         if not results:  # the plugin refuses a second use
@@ -117,7 +119,7 @@ def measure(task: Mapping[str, Any], timed: Callable[[Step], dict[str, Any]]) ->
     with _intercepted(take):
         found = _run(task).found
     if not found:
-        raise Explained(f"pytest did not find the test {task['function']} in {task['file']}")
+        raise Explained(f"pytest did not find the test {task.function} in {task.file}")
     if not results:
         raise SkipTest("the test never called `benchmark`")
     return results[0]

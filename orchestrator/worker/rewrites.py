@@ -1,6 +1,6 @@
 """Small changes to a user's program that `explain` tries as cures, with no edit to its code.
 
-MATRIX_REWRITE is `contiguous FUNCTION`, `channels_last FUNCTION` or `variable NAME[=VALUE]`.
+The `rewrite` axis is `contiguous FUNCTION`, `channels_last FUNCTION` or `variable NAME[=VALUE]`.
 """
 
 from __future__ import annotations
@@ -9,12 +9,16 @@ import functools
 import os
 from typing import Any
 
-VARIABLE = "MATRIX_REWRITE"
+from .protocol import Job
 
 
-def hold_a_variable() -> None:
+def of(job: Job) -> str:
+    return str(job.axes["rewrite"].get("", ""))
+
+
+def hold_a_variable(rewrite: str) -> None:
     """Against an import that sets it. Call it before any."""
-    how, _, what = os.environ.get(VARIABLE, "").partition(" ")
+    how, _, what = rewrite.partition(" ")
     if how != "variable":
         return
     held, has_value, value = what.partition("=")
@@ -25,8 +29,8 @@ def hold_a_variable() -> None:
     mapping.__setitem__ = lambda own, name, new: name == held or set_item(own, name, new)
 
 
-def wrap_a_function(torch: Any) -> None:
-    how, _, what = os.environ.get(VARIABLE, "").partition(" ")
+def wrap_a_function(torch: Any, rewrite: str) -> None:
+    how, _, what = rewrite.partition(" ")
     if how not in ("contiguous", "channels_last"):
         return
     _, *path, name = what.split(".")

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from . import children, variables
 from .guard.choosing import NoGuard
-from .job import open_job
-from .script.launching import hooked_variables
+from .protocol import Timed
+from .script.hooking import hook_for, hooked_variables
+from .supervisor import open_job
 
 
 def main(job_path: Path) -> None:
@@ -24,9 +25,11 @@ def main(job_path: Path) -> None:
         sys.exit(3)
     shared, enclosure = guard.policy.shared, guard.enclose()
     own = variables.with_caches_in(variables.for_benchmarks(job), job, shared / "caches")
-    environment = hooked_variables(own, job, Path(tempfile.mkdtemp(dir=shared)))
+    environment = hooked_variables(
+        own, hook_for(job, own, Path(tempfile.mkdtemp(dir=shared)), Timed())
+    )
     # A start-up file could put another Python first on the path.
-    command = job["command"] or (["bash", "--norc"] if shutil.which("bash") else ["sh"])
+    command = job.shell or (["bash", "--norc"] if shutil.which("bash") else ["sh"])
 
     def prepare() -> None:
         enclosure.enter()

@@ -11,8 +11,9 @@ from collections import deque
 from typing import Iterator
 
 from .family import descendants
+from .protocol import Failure
 
-REASON = "it sat idle while another cell was paused, as if that one held a lock"
+FAILURE = Failure("stall", "it sat idle while another cell was paused, as if that one held a lock")
 
 _IDLE_TICKS = 0.02 * os.sysconf("SC_CLK_TCK")  # in a second. Polling a lock takes less
 

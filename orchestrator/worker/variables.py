@@ -7,11 +7,12 @@ import re
 import sys
 from importlib.util import cache_from_source
 from pathlib import Path
-from typing import Any, Iterable, Mapping
+from typing import Iterable, Mapping
 
 from . import trackers
 from .machine import read_text
-from .script.launching import python_shims
+from .protocol import Job
+from .script.hooking import python_shims
 from .secrets import in_dotenv
 
 _OF_THE_DRIVER = re.compile(r"/\.singularity\.d/libs|/usr/local/(nvidia/lib|cuda/compat)")
@@ -36,14 +37,14 @@ def _load_swapped_libraries_first(variables: dict[str, str]) -> None:
         variables["PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK"] = "1"  # it refuses any downgrade
 
 
-def of_cell(job: Mapping[str, Any]) -> dict[str, str]:
+def of_cell(job: Job) -> dict[str, str]:
     """The environment's own variables, changed by the cell's `env.*`."""
     # An NVCR image sets these for its own torch, which this environment replaces.
     unset = read_text(Path(sys.prefix, "unset-variables.txt")).splitlines()
     variables = {name: value for name, value in os.environ.items() if name not in unset}
-    if job["axes"]["set"].get("deterministic") == "on":
+    if job.axes["set"].get("deterministic") == "on":
         variables.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS refuses without it
-    for name, value in job["axes"]["env"].items():
+    for name, value in job.axes["env"].items():
         if value is None:
             variables.pop(name, None)
         else:
@@ -60,10 +61,10 @@ def _keep_the_drivers_folders(variables: dict[str, str]) -> None:
 
 
 def _overridden(
-    variables: Mapping[str, str], job: Mapping[str, Any], ours: Mapping[str, str | None]
+    variables: Mapping[str, str], job: Job, ours: Mapping[str, str | None]
 ) -> dict[str, str]:
     """But for those that are axes."""
-    merged = {**variables, **{n: v for n, v in ours.items() if n not in job["axes"]["env"]}}
+    merged = {**variables, **{n: v for n, v in ours.items() if n not in job.axes["env"]}}
     return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -75,12 +76,12 @@ def _lacks_byte_code() -> bool:
     return has_editable or not all(os.path.exists(cache_from_source(str(f))) for f in sources)
 
 
-def _for_byte_code(job: Mapping[str, Any]) -> dict[str, str | None]:
+def _for_byte_code(job: Job) -> dict[str, str | None]:
     """It can't be kept in the user's folders, and to compile it in every process takes seconds."""
-    if job["is_container"]:
+    if job.is_container:
         return {}
-    if job["byte_code"] and (sys.pycache_prefix or _lacks_byte_code()):
-        return {"PYTHONPYCACHEPREFIX": job["byte_code"], "PYTHONDONTWRITEBYTECODE": None}
+    if job.byte_code and (sys.pycache_prefix or _lacks_byte_code()):
+        return {"PYTHONPYCACHEPREFIX": job.byte_code, "PYTHONDONTWRITEBYTECODE": None}
     return {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
@@ -89,22 +90,20 @@ def in_dotenv_files(folder: Path) -> dict[str, str]:
     return in_dotenv("\n".join(read_text(file) for file in sorted(folder.glob(".env*"))))
 
 
-def for_benchmarks(job: Mapping[str, Any]) -> dict[str, str]:
-    variables, root = of_cell(job), Path(job["root"])
+def for_benchmarks(job: Job) -> dict[str, str]:
+    variables, root = of_cell(job), Path(job.root)
     _keep_the_drivers_folders(variables)
     _load_swapped_libraries_first(variables)
     _prepend(variables, "PATH", [python_shims(root), Path(sys.executable).parent])
-    _prepend(variables, "PYTHONPATH", (Path(job["files"], path) for path in job["import_paths"]))
+    _prepend(variables, "PYTHONPATH", (Path(job.files, path) for path in job.import_paths))
     variables = _overridden(variables, job, {**trackers.VARIABLES, **_for_byte_code(job)})
-    if trackers.VARIABLES.keys() & job["axes"]["env"].keys():
+    if trackers.VARIABLES.keys() & job.axes["env"].keys():
         variables[trackers.LEFT_ON] = "1"
     variables["MATRIX_DATA"] = str(root / "data")
     return _overridden(variables, job, {"PYTHONHASHSEED": variables.get("PYTHONHASHSEED", "0")})
 
 
-def with_caches_in(
-    variables: Mapping[str, str], job: Mapping[str, Any], folder: Path
-) -> dict[str, str]:
+def with_caches_in(variables: Mapping[str, str], job: Job, folder: Path) -> dict[str, str]:
     """For compiled kernels, which the user's own caches would share between cells."""
     return _overridden(variables, job, {name: str(folder / name) for name in _CACHES})
 

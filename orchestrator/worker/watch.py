@@ -6,10 +6,11 @@ import re
 import threading
 import time
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Sequence
 
 from . import machine
 from .nvml import Gpu
+from .protocol import Conditions
 
 # The software power cap (0x4) is left out: it is the normal state of a GPU at full load.
 _SPOILING_REASONS = {
@@ -91,7 +92,7 @@ class Watch:
                 self._clocks += filter(None, [gpu.clock_mhz()])
                 self._temperatures += filter(None, [gpu.celsius()])
 
-    def stop(self) -> dict[str, Any]:
+    def stop(self) -> Conditions:
         self._stopping.set()
         self._thread.join()
         self._look_for_other_users()
@@ -100,8 +101,5 @@ class Watch:
             self._spoiled.add("the CPU quota throttled the process")
         if _thermal_events(self._cpus) != self._thermal:
             self._spoiled.add("the CPU was too hot")
-        return {
-            "spoiled": sorted(self._spoiled),
-            "gpu_mhz": [min(self._clocks), max(self._clocks)] if self._clocks else [],
-            "gpu_celsius": max(self._temperatures, default=None),
-        }
+        clocks = [min(self._clocks), max(self._clocks)] if self._clocks else []
+        return Conditions(sorted(self._spoiled), clocks, max(self._temperatures, default=None))

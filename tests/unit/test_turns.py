@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from orchestrator.measure.room import Room
 
 from benchmarks.invented import Machine, factorial, invent, planted
 from orchestrator.analysis.analyse import analyse
 from orchestrator.measure import turns
-from orchestrator.measure.room import Room
 from orchestrator.measure.turns import Conductor, Member, Rules
 from orchestrator.model.benchmark import BuiltinTask, FunctionTask
 from orchestrator.model.cell import Cell

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...report.snippets import setting_line
-from .profile import RecordedCall, Tensor
+from ...worker.results import RecordedCall, Tensor
 
 _FUNCTIONAL, _METHOD = "torch.nn.functional.", "torch.Tensor."
 _USUAL_NAMES = {
@@ -67,7 +67,7 @@ def _laid_out(tensor: Tensor) -> str:
 
 
 def _expression(tensor: Tensor | tuple[Tensor, ...], grad_enabled: bool) -> str:
-    if isinstance(tensor, tuple):
+    if not isinstance(tensor, Tensor):
         texts = itertools.groupby(_expression(each, grad_enabled) for each in tensor)
         runs = [(text, len(list(same))) for text, same in texts]
         items = [f"*({text} for _ in range({n}))" if n > 1 else text for text, n in runs]
@@ -94,7 +94,7 @@ def call_text(call: RecordedCall, on_a_copy: bool = False) -> str:
     """As a user would write it."""
     names = _variable_names(call)
     if on_a_copy:
-        is_list = isinstance(call.tensors[0], tuple)
+        is_list = not isinstance(call.tensors[0], Tensor)
         names[0] = f"[t.clone() for t in {names[0]}]" if is_list else f"{names[0]}.clone()"
     texts = [argument.format(*names) for argument in call.arguments]
     if call.name.startswith(_METHOD) and call.arguments[:1] == ("{0}",):
@@ -112,9 +112,9 @@ def _needs_a_copy(call: RecordedCall) -> bool:
 
 def _differentiated(call: RecordedCall) -> list[str]:
     return [
-        f"*(t for t in {name} if t.requires_grad)" if isinstance(tensor, tuple) else name
+        f"*(t for t in {name} if t.requires_grad)" if not isinstance(tensor, Tensor) else name
         for name, tensor in zip(_variable_names(call), call.tensors, strict=True)
-        if any(t.requires_grad for t in (tensor if isinstance(tensor, tuple) else [tensor]))
+        if any(t.requires_grad for t in (tensor if not isinstance(tensor, Tensor) else [tensor]))
     ]
 
 

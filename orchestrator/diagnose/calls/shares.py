@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ...model.answer import DATA_LOADING, Call, Gap
 from ...model.text import counted, listed
+from ...worker.results import Profile, SampledFunction
 from . import programs
-from .profile import Profile, SampledFunction
 from .suspects import NEGLIGIBLE, Suspect
 
 _WORTH_A_MENTION = 0.1  # of the gap, for what no replay proved
@@ -26,16 +26,17 @@ class Replay:
 
 def repeats(suspect: Suspect) -> list[int]:
     """How often its replay makes each call."""
-    return [max(1, round(call.count)) for call in suspect.calls] if suspect.calls[1:] else [1]
+    return [max(1, round(call.times)) for call in suspect.calls] if suspect.calls[1:] else [1]
 
 
 def _replayed(replay: Replay, bare_backward: Gap | None, lost: float, is_real: bool) -> Call:
     suspect, gap, first = replay.suspect, replay.gap, replay.suspect.calls[0]
-    made, count = repeats(suspect), sum(call.count for call in suspect.calls)
+    made, count = repeats(suspect), sum(call.times for call in suspect.calls)
     starts = sum(
         n for n, call in zip(made, suspect.calls, strict=True) if programs.has_backward(call)
     )
     engine = bare_backward.costs if bare_backward and gap.metric == "time" else (0.0, 0.0)
+    assert gap.costs and engine
     good, slow = (
         max(cost - starts * own, _LEAST_OWN_COST * cost) / sum(made)
         for cost, own in zip(gap.costs, engine, strict=True)
@@ -132,12 +133,12 @@ def share_out(
 
 
 def _new_waits(good: Profile, slow: Profile) -> Iterator[str]:
-    before, after = (sum(wait.count for wait in side.waits) for side in (good, slow))
+    before, after = (sum(wait.times for wait in side.waits) for side in (good, slow))
     if after >= before + 0.5 and not slow.is_whole:
         growth = defaultdict[int, float](float)
         for sign, side in ((-1, good), (1, slow)):
             for wait in side.waits:
-                growth[wait.statement] += sign * wait.count
+                growth[wait.statement] += sign * wait.times
         waits = sorted(slow.waits, key=lambda wait: -growth[wait.statement])
         new = [wait.where for wait in waits if growth[wait.statement] > 0]
         yield (

@@ -1,29 +1,27 @@
 """Looks into both cells' steps, screens their calls, and replays the suspects in both."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ...analysis.observed import Observed
 from ...model.answer import Gap, Quantity
 from ...model.benchmark import BuiltinTask, CommandTask, Task
-from ...model.errors import MatrixError
-from ...model.text import counted
+from ...model.metrics import METRICS
+from ...model.text import counted, digest
 from ...spec import values
-from ..asides import builtin, replay_of
-from ..search.experiment import Experiment
-from ..session import SearchSession
+from ...worker.protocol import Ask, Failure, Profiled
+from ...worker.results import Profile, RecordedCall
+from ..search.costs import CostExperiment
 from ..subject import Subject
+from ..testbed import Testbed
 from . import programs, shares, suspects
-from .profile import Profile, RecordedCall, profile_from
 from .shares import Replay
-from .suspects import Screened, Suspect
+from .suspects import Suspect
 
 Ends = Sequence[Mapping[str, str]]  # the good cell's values, then the slow cell's
 
 MOST_ROUNDS = 8  # of replays. One that needs more has lost too little to matter
-_TRIES = 2  # since a profiler now and then takes its process down
 _GPU_BOUND = 0.7  # of a step spent in kernels
 
 
@@ -34,43 +32,49 @@ class Inspected:
     opened: tuple[str, ...] | None  # the user's files. None where they could not be watched
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReplayTask(BuiltinTask):
+    @property
+    def asks_for_pinning(self) -> bool:
+        return bool(self.cores)
+
+
+def replay_of(calls: Iterable[tuple[str, int]], like: Task) -> ReplayTask:
+    """On the cores that the benchmark had. Each call is a program, and how often to run it."""
+    params = {"calls": list(map(list, calls))}
+    name, cores = f"replay-{digest(params, 8)}", like.cores or int(like.asks_for_pinning) or None
+    own = {"file": "replay.py", "function": "bench_replay", "params": params}
+    return ReplayTask(name, {name: None}, name, cores=cores, **own)  # type: ignore[arg-type]
+
+
 class Shrinker:
-    def __init__(self, session: SearchSession, subject: Subject, ends: Ends) -> None:
-        self._session, self._ends, self._name = session, ends, subject.benchmark
-        self._task = session.task_of(self._name)
+    def __init__(self, testbed: Testbed, subject: Subject) -> None:
+        self._testbed, self._ends, self._gap = testbed, subject.ends, subject.gap
+        self._task = testbed.task_of(subject.benchmark)
         observed = Observed(subject.run)
-        self._results = [observed.result(cell.id, self._name) for cell in subject.cells]
+        self._results = [observed.result(cell.id, subject.benchmark) for cell in subject.cells]
         self.conditions: tuple[dict[str, str], dict[str, str]] = {}, {}
         self.problem: str | None = None
-
-    @property
-    def cycle(self) -> int:
-        return 0
-
-    def _look_into(self, side: str, typed: Mapping[str, str], task: Task) -> Mapping[str, Any]:
-        self._session.progress.say(f"looking into the {side} cell")
-        for _ in range(_TRIES):
-            try:
-                whole = self._session.inspect(typed, [task], cycle=self.cycle).result
-            except MatrixError as error:
-                whole = {"reason": str(error)}
-            result = whole.get("results", {}).get(self._name, whole)
-            if "functions" in result or "steps were found" in (result.get("reason") or ""):
-                return {**result, "opened": whole.get("opened")}
-        self.problem = f"The {side} cell's steps could not be looked into: {result.get('reason')}"
-        self._session.progress.say(f"FAILED   {self.problem}")
-        return {}
+        metric = METRICS[subject.gap.metric]
+        self._is_of_the_whole_job = bool(metric.of_whole_run) and metric.unit == "seconds"
+        self.is_about_time = subject.gap.metric == "time" or self._is_of_the_whole_job
 
     def _inspect_as(self, task: Task) -> Inspected | None:
         profiles, opened = [], []
-        for side, typed in zip(("good", "slow"), self._ends, strict=True):
-            result = self._look_into(side, typed, task)
-            if "steps were found" in (result.get("reason") or "") or not (
-                profile := profile_from(result)
-            ):
+        for side, cell in zip(("good", "slow"), self._ends, strict=True):
+            self._testbed.progress.say(f"looking into the {side} cell")
+            seen = self._testbed.observe(cell, [task], Profiled())
+            if not seen.profiles:  # a profiler now and then takes its process down
+                seen = self._testbed.observe(cell, [task], Profiled())
+            failures = [f for f in (seen.failure, *seen.results.values()) if isinstance(f, Failure)]
+            if not seen.profiles and failures and self._gap.ratio:
+                self.problem = (
+                    f"The {side} cell's steps could not be looked into: {failures[0].text}"
+                )
+            if not seen.profiles or any(failure.kind == "no steps" for failure in failures):
                 return None
-            profiles.append(profile)
-            opened.append(result["opened"])
+            profiles.append(seen.profiles[task.name])
+            opened.append(seen.opened)
         files = None if None in opened else tuple(sorted({f for own in opened for f in own or ()}))
         return Inspected(profiles[0], profiles[1], files)
 
@@ -78,17 +82,21 @@ class Shrinker:
     def _is_timed_by_steps(self) -> bool:
         return not isinstance(self._task, CommandTask) or bool(self._task.steps)
 
-    def inspect(self, ratio: float | None) -> Inspected | None:
-        """By steps where they hold a slowdown of this `ratio`, so that set-up doesn't count."""
-        task = self._task
-        if isinstance(task, CommandTask) and not task.steps and ratio:
+    def inspect(self) -> Inspected | None:
+        """By steps where they hold the slowdown, so that set-up doesn't count."""
+        task, ratio = self._task, self._gap.ratio
+        if isinstance(task, CommandTask) and self._is_of_the_whole_job:
+            return self._inspect_as(replace(task, steps=None))
+        if isinstance(task, CommandTask) and not task.steps and ratio and self.is_about_time:
             seen = self._inspect_as(replace(task, steps="auto", metric=None, output=None))
             if seen and seen.slow.step_seconds > seen.good.step_seconds * math.sqrt(ratio):
                 return seen
         return self._inspect_as(task)
 
-    def lost(self, seen: Inspected, costs: Sequence[float]) -> float:
+    def lost(self, seen: Inspected) -> float:
         """In seconds a step, from the benchmark's own costs in the two cells."""
+        costs = self._gap.costs
+        assert costs
         has_metric = isinstance(self._task, CommandTask) and self._task.metric
         if self._is_timed_by_steps or (seen.slow.is_whole and not has_metric):
             return costs[1] - costs[0]
@@ -113,21 +121,10 @@ class Shrinker:
                         own[axis] = value
         first, second = map(values.settings_of, self._ends)
         shared = dict(sorted(first.items() & second.items()))
-        is_on_a_cpu, threads = self._session.options.device == "cpu", good.get("threads")
+        is_on_a_cpu, threads = not self._testbed.on_gpu, good.get("threads")
         if is_on_a_cpu and threads and threads == slow.get("threads"):
             shared["threads"] = threads
         return shared
-
-    def _screen(self, typed: Mapping[str, str], sources: Mapping[str, str]) -> Screened:
-        task = builtin("replay.py", "screen", self._task, sources=sources)
-        try:
-            results = self._aside.inspect(typed, [task]).result.get("results", {})
-        except MatrixError as error:
-            results = {task.name: {"reason": str(error)}}
-        if "answer" not in (result := results.get(task.name, {})):
-            self._session.progress.say(f"FAILED   to time the calls: {result.get('reason')}")
-        screened: Screened = result.get("answer", {})
-        return screened
 
     def _program(self, call: RecordedCall) -> str:
         settings = {**self._shared, **call.settings}
@@ -144,14 +141,17 @@ class Shrinker:
             return replay_of(calls, self._task)
 
         bare = replay_of([(programs.BARE_BACKWARD, 1)], self._task)
-        tasks, aside = list(map(task_for, chosen)), self._aside
-        aside.change_header(tasks=(*{task.name: task for task in tasks}.values(), bare))
+        tasks, options = list(map(task_for, chosen)), self._testbed.options
+        measure = self._testbed.measurer(
+            ends.__getitem__, [*{t.name: t for t in tasks}.values(), bare]
+        )
         quantities = [Quantity(t.name, s.metric) for t, s in zip(tasks, chosen, strict=True)]
         margins = [math.log1p(suspects.NEGLIGIBLE * lost / each.good_seconds) for each in chosen]
         within = dict(zip(quantities, margins, strict=True))
         if any(programs.has_backward(call) for each in chosen for call in each.calls):
             within[Quantity(bare.name)] = math.inf
-        experiment = Experiment(aside.measurer(ends.__getitem__), [0, 1], aside.options)
+        options = replace(options, max_rounds=min(options.max_rounds, MOST_ROUNDS))
+        experiment = CostExperiment(measure, [0, 1], options)
         experiment.settle(within, [(0, 1)])
         gaps = {q: experiment.gap(q, 0, 1) for q in within if experiment.has(q, 0, 1)}
         replays = [
@@ -165,22 +165,16 @@ class Shrinker:
         """Those of the suspects, and that of a backward pass with no work in it."""
         if not seen.slow.torch_calls:
             return [], None
-        session, self._shared = self._session, self._note_conditions()
+        testbed, self._shared = self._testbed, self._note_conditions()
         ends = [{**end, **own} for end, own in zip(self._ends, self.conditions, strict=True)]
-        self._aside = session.aside(
-            "replays",
-            ends,
-            pin=session.options.pin and self._task.asks_for_pinning,
-            max_rounds=min(session.options.max_rounds, MOST_ROUNDS),
-        )
         sources = {
             call.id: self._program(call) for call in suspects.to_screen(seen.good, seen.slow)
         }
-        session.progress.say(f"timing {counted(len(sources), 'distinct call')} in each cell")
-        screened = [self._screen(typed, sources) for typed in ends]
+        testbed.progress.say(f"timing {counted(len(sources), 'distinct call')} in each cell")
+        screened = [testbed.ask(end, Ask("screen", {"sources": sources})) or {} for end in ends]
         in_kernels = sum(seconds for seconds, _ in seen.slow.kernels.values())
         metric = "device" if in_kernels > _GPU_BOUND * seen.slow.step_seconds else "time"
         if not (chosen := suspects.choose(seen.good, seen.slow, screened, lost, metric)):
             return [], None
-        session.progress.say(f"replaying {counted(len(chosen), 'suspect')} in both cells")
+        testbed.progress.say(f"replaying {counted(len(chosen), 'suspect')} in both cells")
         return self._replay(ends, chosen, lost)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from .profile import Profile, RecordedCall
+from ...worker.results import Profile, RecordedCall
 
 Screened = Mapping[str, Mapping[str, float]]  # by call, then "time" or "device": seconds
 
@@ -29,7 +29,7 @@ class Suspect:
 def counts_in_good(good: Profile, slow: Profile) -> dict[str, float]:
     """A whole script may repeat a call until its time is up, so its counts say nothing."""
     known = good if good.torch_calls is not None and not slow.is_whole else slow
-    return {call.id: call.count for call in known.torch_calls or ()}
+    return {call.id: call.times for call in known.torch_calls or ()}
 
 
 def to_screen(good: Profile, slow: Profile) -> list[RecordedCall]:
@@ -50,14 +50,14 @@ def _each_call(
     dropped, added = defaultdict[str, float](float), defaultdict[str, float](float)
     kept = {call.id for call in slow.torch_calls or ()}
     for call in good.torch_calls or ():
-        dropped[call.name] += 0 if call.id in kept else call.count * before.get(call.id, 0)
+        dropped[call.name] += 0 if call.id in kept else call.times * before.get(call.id, 0)
     for call in calls:
-        added[call.name] += 0 if call.id in counts else call.count * before[call.id]
+        added[call.name] += 0 if call.id in counts else call.times * before[call.id]
     for call in calls:
         is_new = call.id not in counts
-        in_good = dropped[call.name] / added[call.name] if is_new else counts[call.id] / call.count
-        good_seconds = call.count * before[call.id]
-        lost = call.count * after[call.id] - in_good * good_seconds * drift
+        in_good = dropped[call.name] / added[call.name] if is_new else counts[call.id] / call.times
+        good_seconds = call.times * before[call.id]
+        lost = call.times * after[call.id] - in_good * good_seconds * drift
         # A call that waits for the GPU has no time of the device's own.
         has_metric = all(side[call.id][metric] != side[call.id]["time"] for side in screened)
         found.append(

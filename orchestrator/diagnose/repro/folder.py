@@ -1,12 +1,13 @@
-"""`repro`: from a stored finding to a folder that shows it without us."""
+"""`repro`: from a change to a folder that shows it without us."""
 
 import json
 import os
 import re
 import shlex
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,40 +15,41 @@ from ...analysis.observed import Observed
 from ...build.context import scripts_digest
 from ...build.pinning import Pinner
 from ...build.recipes import recipe_for
-from ...hosts.machine import Machine
 from ...measure.jobs import commit_of, cores_of
 from ...model.answer import BisectStep, Explanation
 from ...model.axes import family
 from ...model.axis_kinds import WORKING_TREE
-from ...model.benchmark import SECONDS_IN, BuiltinTask, CommandTask, FunctionTask, PytestTask, Task
-from ...model.errors import UsageError
-from ...model.findings import Finding
-from ...model.fingerprint import ranked
+from ...model.benchmark import BuiltinTask, CommandTask, FunctionTask, PytestTask, Task
+from ...model.errors import MatrixError, UsageError
 from ...model.metrics import METRICS
 from ...model.progress import Progress
-from ...model.question import WhyQuestion
+from ...model.question import ExplainQuestion, WhyQuestion
 from ...model.secrets import secrets_in
 from ...model.text import digest, listed, redact
 from ...plan.inputs import read_input
-from ...plan.planning import Plan, Selection, make_plan
+from ...plan.planning import Selection
 from ...plan.project_files import files_at
 from ...plan.whole_folder import CODE
-from ...report.wording import cost_text
 from ...runtimes import host
 from ...spec.expand import cell_for
 from ...spec.points import exact_values, typed_of
 from ...store.files import link_or_copy
+from ...store.runs import Results
+from ...worker.protocol import Ask
 from ...worker.secrets import OPAQUE, hidden_values, in_dotenv, scrubbed
 from ..calls.programs import MINIMAL_METRIC
-from ..subject import Subject
-from .evidence import gather
-from .issue import MINIMAL, Evidence, Minimal, issue
+from ..explain import explain
+from ..subject import Subject, find_finding
+from ..testbed import SearchOptions, Testbed, run_search
+from .issue import BugReport, issue
+from .minimal import MINIMAL, Minimal, minimal_for
 from .script import metrics_shown, script_for, template
-from .sides import Launch, ReproSide, side_files, what_differs
+from .sides import ReproSide, run_py_sides
 
 Files = dict[str, str | Path]  # by name: the text, or the file to copy
+Since = tuple[str, BisectStep] | None  # an axis, and its first bad value
 
-_SCRIPT, _TIMER = "time_it.py", "script_timer"
+_SCRIPT, _IN_A_RUN = "time_it.py", "repro"
 
 
 @dataclass(frozen=True)
@@ -60,22 +62,39 @@ class Repro:
 
     @property
     def warnings(self) -> list[str]:
+        instead = f" To see it again, run: {self.why_line}" if self.why_line else ""
         if self.users_files:
             return [
                 "Warning: the repro holds these files of yours, less any secrets that were "
                 f"recognised. Read them before you share it: {listed(self.users_files, most=40)}."
+                + instead
             ]
-        instead = f" To see the slowdown again, run: {self.why_line}" if self.why_line else ""
         left_out = (
             f"The repro holds none of your files; --with-my-files adds {listed(self.withheld)}."
         )
         return [left_out + instead] if self.withheld else []
 
 
+@dataclass(frozen=True)
+class _Launch:
+    """How run.py runs the benchmark, and reads its cost."""
+
+    command: str
+    source: tuple[str, str]  # what ISSUE.md shows, and its language
+    metric: str | None = None  # with none, the whole process is timed
+    unit: str | None = "s"  # with none, what it prints is shown
+    group: str | None = None
+    higher_is_better: bool = False
+
+
 def _sides(
-    subject: Subject, evidence: Evidence, plan: Plan, machine: Machine, task: Task
+    testbed: Testbed,
+    subject: Subject,
+    found: Explanation,
+    minimal: Minimal | None,
+    may_attach: bool,
 ) -> list[ReproSide]:
-    observed, found, minimal = Observed(subject.run), evidence.explanation, evidence.minimal
+    plan, machine, observed = testbed.cells.plan, testbed.machine, Observed(subject.run)
     pinner = Pinner(
         plan.project,
         lambda runtime, reference: machine.runtimes[runtime].base(reference),
@@ -83,14 +102,13 @@ def _sides(
         machine.network,
     )
     conditions = [
-        {a: v for a, v in typed_of(cell).items() if family(a) in ("env", "set")}
-        | (own if minimal else {})
-        for cell, own in zip(subject.cells, found.conditions, strict=True)
+        {a: v for a, v in end.items() if family(a) in ("env", "set")} | (own if minimal else {})
+        for end, own in zip(subject.ends, found.conditions, strict=True)
     ]
-    assert subject.finding
-    metric, costs, sides = subject.finding.metric, subject.costs, []
+    sides = []
     for i, (name, cell) in enumerate(zip(("good", "bad"), subject.cells, strict=True)):
-        request = cell_for(exact_values(cell), (), plan.runtime).request
+        own = replace(cell, axes={a: v for a, v in cell.axes.items() if a not in cell.implied})
+        request = cell_for(exact_values(own), (), plan.runtime).request
         assert request
         side = ReproSide(
             name,
@@ -98,26 +116,14 @@ def _sides(
             request,
             recipe_for(pinner.pin(request), plan.project, scripts_digest()),
             observed.fingerprint(cell.id),
-            cost_text(costs[i], metric, task, min(costs)),
             conditions[i],
             dict(sorted(conditions[i].items() - conditions[1 - i].items())),
             minimal.packages if minimal else None,
             found.unpublished[i],
+            may_attach,
         )
         sides.append(side)
     return sides
-
-
-def _task(subject: Subject, plan: Plan) -> Task:
-    then = next(task for task in subject.run.header.tasks if subject.benchmark in task.reports)
-    if isinstance(then, PytestTask) and any(t.digest == then.digest for t in plan.benchmarks.tasks):
-        return then
-    now = next((task for task in plan.benchmarks.tasks if task.name == then.name), None)
-    if now is None or now.digest != then.digest:
-        raise UsageError(
-            f"{then.name} changed since run {subject.run.header.id}; run `matrix bench` again"
-        )
-    return now
 
 
 def _script(task: FunctionTask, subject: Subject, sides: list[ReproSide]) -> str:
@@ -129,44 +135,6 @@ def _script(task: FunctionTask, subject: Subject, sides: list[ReproSide]) -> str
     suite = [(host.WORKER_FOLDER / "suite" / name).read_text(encoding="utf-8") for name in files]
     threads = cores if has_threads and not own_threads else None
     return script_for(task, suite, header.options.device.partition(":")[0], cores, threads)
-
-
-def _is_timed_from_inside(task: Task, finding: Finding) -> bool:
-    """Otherwise run.py times the whole process."""
-    if isinstance(task, CommandTask):
-        return bool(task.metric or task.steps or finding.metric != "time")
-    return finding.metric != "startup"
-
-
-def _cost_unit(task: Task) -> str:
-    return f"1/({task.unit})" if task.higher else "s" if task.unit in SECONDS_IN else task.unit
-
-
-def _timer_files(task: CommandTask, subject: Subject) -> dict[str, str | Path]:
-    """Finding a script's steps, and reading its units, take the code that measured it."""
-    device = subject.run.header.options.device.partition(":")[0]
-    own = asdict(task)
-    asked = {"task": own, "benchmark": subject.benchmark, "device": device}
-    sources = (p for p in host.WORKER_FOLDER.rglob("*.py") if p.parent.name != "suite")
-    return {
-        f"benchmark/{_TIMER}/task.json": redact(json.dumps(asked, indent=1)),
-        **{f"benchmark/{_TIMER}/{p.relative_to(host.WORKER_FOLDER)}": p for p in sources},
-    }
-
-
-def _settings(task: Task, subject: Subject, finding: Finding, launch: Launch) -> dict[str, Any]:
-    """What run.py needs to know."""
-    printed = rf"^{finding.metric} (\S+)" if _is_timed_from_inside(task, finding) else None
-    unit = "bytes" if METRICS[finding.metric].unit == "bytes" else _cost_unit(task)
-    mounts = [f"--volume={path}:/repro/data/{name}:ro" for name, path in launch.data.items()]
-    gpu = [] if subject.run.header.options.device == "cpu" else ["--gpus=all"]
-    is_minimal = launch.folder == "."
-    return {
-        "metric": MINIMAL_METRIC if is_minimal else printed,
-        "unit": "us" if is_minimal else unit,
-        "image": f"repro-{digest([subject.run.header.id, subject.benchmark], 8)}",
-        "docker": ["--network=none", "--shm-size=8g", *gpu, *mounts],
-    }
 
 
 def _without_secrets(file: Path) -> str | Path:
@@ -183,8 +151,8 @@ def _without_secrets(file: Path) -> str | Path:
     return clean if (clean := scrubbed(text, secrets)) != text else file
 
 
-def why_line(subject: Subject) -> str:
-    """The command that shows the slowdown again, in the user's own folder."""
+def _why_line(subject: Subject) -> str:
+    """The command that shows the change again, in the user's own folder."""
     asked, (good, bad) = subject.run.header.question, map(typed_of, subject.cells)
     if isinstance(asked, WhyQuestion):
         options = {name: getattr(asked, name) for name in ("symptom", "metric", "steps", "timeout")}
@@ -199,57 +167,82 @@ def why_line(subject: Subject) -> str:
     return shlex.join(["matrix", "why", *sides, "--benchmark", subject.benchmark])
 
 
+def _launch_of(task: Task, subject: Subject, script: str | None) -> _Launch | None:
+    """None where only our own timer can measure it."""
+    gap, unit = subject.gap, "bytes" if METRICS[subject.gap.metric].unit == "bytes" else "s"
+    if script and gap.ratio:
+        printed = None if gap.metric == "startup" else rf"^{gap.metric} (\S+)"
+        return _Launch(f"python {_SCRIPT}", (script, "python"), printed, unit)
+    if not isinstance(task, CommandTask):
+        return None
+    launch = _Launch(task.command, (task.command, "sh"))
+    if not gap.ratio:
+        return None if task.steps else replace(launch, unit=None)
+    if task.steps or gap.metric != "time":
+        return None
+    group, unit = task.reports[subject.benchmark], f"1/({task.unit})" if task.higher else task.unit
+    return replace(launch, metric=task.metric, group=group, unit=unit, higher_is_better=task.higher)
+
+
 def _whole_benchmark(
-    task: Task,
-    subject: Subject,
-    sides: list[ReproSide],
-    plan: Plan,
-    own: Mapping[str, Path],
-    top: str,
-) -> tuple[Files, Launch]:
-    """`own` holds the user's files that go in, under `top`."""
-    finding, benchmarks = subject.finding, plan.benchmarks
-    assert finding
-    is_builtin = isinstance(task, BuiltinTask)
-    folder = top if is_builtin else str(Path(top, benchmarks.folder))
-    files: Files = {f"{top}/{name}": _without_secrets(path) for name, path in own.items()}
-    if isinstance(task, CommandTask):
-        command, source = task.command, (task.command, "sh")
-        files[f"{folder}/.keep"] = ""
-        if _is_timed_from_inside(task, finding):
-            files |= _timer_files(task, subject)
-            timer = f'"$here"/../benchmark/{_TIMER}'
-            command = f"python {timer} time_script {timer}/task.json"
-    elif isinstance(task, FunctionTask) and finding.metric in metrics_shown(task):
-        files[f"{folder}/{_SCRIPT}"] = script = redact(_script(task, subject, sides))
-        shown = script if is_builtin else _without_secrets(plan.project.path(task.file))
-        text = shown if isinstance(shown, str) else shown.read_text(errors="replace")
-        command, source = shlex.join(["python", _SCRIPT]), (text, "python")
-    else:
-        raise UsageError(f"no repro can be written yet for the {finding.metric} of {task.name}")
-    paths = [] if is_builtin else [str(Path(top, path)) for path in benchmarks.import_paths]
-    data = {} if is_builtin else {name: str(path) for name, path in plan.data.items()}
-    return files, Launch(folder, command, source, paths, data)
-
-
-def _side_files(sides: Sequence[ReproSide], launches: Sequence[Launch], differs: bool) -> Files:
-    good, bad = sides
-    is_told_apart = differs or good.request == bad.request or good.conditions != bad.conditions
-    is_told_apart = is_told_apart or good.recipe.base == bad.recipe.base
+    testbed: Testbed, task: Task, subject: Subject, sides: list[ReproSide], found: Explanation
+) -> tuple[Files, set[str], _Launch | None, list[dict[str, Any]]]:
+    """Its files, which of those are the user's, how to run it, and where on each side."""
+    benchmarks, is_builtin = testbed.cells.plan.benchmarks, isinstance(task, BuiltinTask)
+    has_a_script = isinstance(task, FunctionTask) and subject.gap.metric in metrics_shown(task)
+    script = (
+        redact(_script(task, subject, sides))
+        if isinstance(task, FunctionTask) and has_a_script
+        else None
+    )
     files: Files = {}
-    for side, launch in zip(sides, launches, strict=True):
-        files |= side_files(side, launch, is_told_apart)
-        for file in side.attachments:
-            within = "" if file.name.endswith(".whl") else "cudnn/"
-            files[f"{side.name}/{within}{file.name}"] = file.path
-    return files
+    own, places, commits = set[str](), [], [commit_of(side.cell) for side in sides]
+    for side, commit in zip(sides, commits, strict=True):
+        every = {} if is_builtin else benchmarks.files
+        if every and commit != WORKING_TREE:
+            every = files_at(commit, benchmarks, testbed.machine.repositories())[0]
+        opened = found.opened or [name for name in every if name.endswith(CODE)]
+        top = "benchmark" if commits[0] == commits[1] else f"benchmark/{side.name}"
+        folder = top if is_builtin else str(Path(top, benchmarks.folder))
+        files |= {f"{top}/{n}": _without_secrets(every[n]) for n in opened if n in every}
+        files |= {f"{folder}/{_SCRIPT}": script} if script else {f"{folder}/.keep": ""}
+        own |= every.keys() & set(opened)
+        paths = [str(Path(top, path)) for path in benchmarks.import_paths if not is_builtin]
+        places.append({"folder": folder, "import_paths": paths})
+    launch = _launch_of(task, subject, script)
+    if launch and isinstance(task, FunctionTask) and not is_builtin:
+        shown = _without_secrets(testbed.cells.plan.project.path(task.file))
+        text = shown if isinstance(shown, str) else shown.read_text(errors="replace")
+        launch = replace(launch, source=(text, "python"))
+    return files, own, launch, places
 
 
-def _write(files: Files, data: Mapping[str, str], target: Path) -> None:
+def _for_run_py(
+    testbed: Testbed,
+    subject: Subject,
+    launch: _Launch,
+    sides: Mapping[str, Any],
+    data: Mapping[str, Path],
+) -> Files:
+    mounts = [f"--volume={path}:/repro/data/{name}:ro" for name, path in data.items()]
+    settings = {
+        **{name: value for name, value in vars(launch).items() if name != "source"},
+        "image": f"repro-{digest([subject.run.header.id, subject.benchmark], 8)}",
+        "docker": ["--network=none", "--shm-size=8g", *["--gpus=all"] * testbed.on_gpu, *mounts],
+        "sides": sides,
+    }
+    return {
+        "run.py": template("run.py.txt"),
+        "repro.json": json.dumps(settings, indent=1) + "\n",
+        ".dockerignore": "*/env\ndata\n",
+    }
+
+
+def _write(files: Files, data: Mapping[str, Path], target: Path) -> None:
     for name, contents in files.items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(contents, str):
-            (target / name).write_text(contents, encoding="utf-8")
+            (target / name).write_text(redact(contents), encoding="utf-8")
         elif name.startswith("benchmark/"):  # a copy, so that trimming it leaves the original
             shutil.copy(contents, target / name)
         else:
@@ -260,66 +253,128 @@ def _write(files: Files, data: Mapping[str, str], target: Path) -> None:
 
 
 def write_repro(
-    subject: Subject,
+    testbed: Testbed, subject: Subject, since: Since, target: Path, with_my_files: bool
+) -> Repro:
+    """From the testbed's explanation."""
+    found, task = testbed.answer.explanation, testbed.task_of(subject.benchmark)
+    assert found
+    ends = [{**end, **own} for end, own in zip(subject.ends, found.conditions, strict=True)]
+    call = next((call for call in found.calls[:1] if call.status == "proved"), None)
+    minimal = minimal_for(call, testbed, ends, task) if call else None
+    sides, data = _sides(testbed, subject, found, minimal, with_my_files), dict[str, Path]()
+    if minimal:
+        files, own = Files({MINIMAL: minimal.script}), set[str]()
+        launch: _Launch | None = _Launch(
+            f"python {MINIMAL}", (minimal.script, "python"), MINIMAL_METRIC, "us"
+        )
+        places: list[dict[str, Any]] = [{"folder": ".", "import_paths": []}] * 2
+    else:
+        files, own, launch, places = _whole_benchmark(testbed, task, subject, sides, found)
+        data = {} if isinstance(task, BuiltinTask) else testbed.cells.plan.data
+    if own and not with_my_files:
+        files, launch, data = {}, None, {}
+    line = None if launch else _why_line(subject)
+    for side in sides:
+        files |= {n: text for n, text in side.files().items() if launch or n.endswith(".txt")}
+        files |= {f"{side.name}/{w.name}": w.path for w in side.own_wheels if with_my_files}
+    if launch:
+        about = run_py_sides(sides, testbed.on_gpu)
+        about = {
+            side.name: about[side.name] | place for side, place in zip(sides, places, strict=True)
+        }
+        files |= _for_run_py(testbed, subject, launch, about, data)
+    has_torch = all(side.seen.get("torch") for side in sides)
+    reports = [testbed.ask(end, Ask("collect_env")) for end in subject.ends if has_torch]
+    source = launch.source if launch else (str(line), "sh")
+    report = BugReport(
+        subject, task, sides, found, minimal, reports, since, source, bool(launch), list(data)
+    )
+    _write(files | {"ISSUE.md": issue(report, testbed.on_gpu)}, data, target)
+    theirs = sorted(own | {wheel.name for side in sides for wheel in side.own_wheels})
+    return Repro(target, minimal, *((theirs, []) if with_my_files else ([], theirs)), line)
+
+
+def write_repro_in_the_run(
+    testbed: Testbed, subject: Subject, since: Since, with_my_files: bool
+) -> None:
+    """That of an earlier try stays until the new one is whole."""
+    folder = testbed.folder.path / _IN_A_RUN
+    shutil.rmtree(fresh := folder.with_suffix(".new"), ignore_errors=True)
+    try:
+        made = write_repro(testbed, subject, since, fresh, with_my_files)
+    except MatrixError as error:
+        testbed.note(f"No repro was written: {error}.")
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    fresh.rename(folder)
+    testbed.conclude_why(repro=_IN_A_RUN)
+    testbed.note(*made.warnings)
+
+
+def _stored_explanation(subject: Subject, selection: Selection) -> Explanation | None:
+    folders = Results(selection.results_folder).of_matrix(selection.file, "explain")
+    asked = (
+        f for f in folders if getattr(f.read_header().question, "run", "") == subject.run.header.id
+    )
+    for answer in (subject.run.answer, *(folder.read().answer for folder in asked)):
+        found = answer and answer.findings and answer.explanation
+        if found and found.benchmark == subject.benchmark and found.opened is not None:
+            return found
+    return None
+
+
+def _stored_first_bad(subject: Subject, selection: Selection) -> Since:
+    """From a bisect of the same benchmark over one of the axes that are blamed."""
+    folders = Results(selection.results_folder).of_matrix(selection.file, "bisect")
+    for run in (subject.run, *(folder.read() for folder in folders)):
+        if not (found := run.answer and run.answer.bisection) or found.axis not in subject.blamed:
+            continue
+        ends = {cell.axes[found.axis] for cell in subject.cells}
+        for step in sorted(found.steps, key=lambda step: -step.share):
+            is_between_them = ends in ({found.good, found.bad}, {step.last_good, step.first_bad})
+            if is_between_them and step.quantity == subject.gap.quantity:
+                return found.axis, step
+    return None
+
+
+def _check_it_is_unchanged(subject: Subject, now: Sequence[Task]) -> None:
+    then = next(task for task in subject.run.header.tasks if subject.benchmark in task.reports)
+    if not any(
+        t.digest == then.digest and (t.name == then.name or isinstance(t, PytestTask)) for t in now
+    ):
+        raise UsageError(
+            f"{then.name} changed since run {subject.run.header.id}; run `matrix bench` again"
+        )
+
+
+def run_repro(
+    asked: ExplainQuestion,
     selection: Selection,
     target: Path | None,
-    progress: Progress,
     with_my_files: bool,
-    explanation: Explanation | None = None,
-    since: tuple[str, BisectStep] | None = None,
+    progress: Progress,
 ) -> Repro:
-    """The last two save work where the caller knows them."""
-    finding, options, machine = subject.finding, subject.run.header.options, Machine()
-    if finding is None:
+    """What it measures is not stored, so the latest run stays the latest."""
+    stored, made = find_finding(selection, asked.run, asked.benchmark), list[Repro]()
+    if stored.finding is None:
         raise UsageError(
-            f"run {subject.run.header.id} has no such finding; `matrix report` lists them"
+            f"run {stored.run.header.id} has no such finding; `matrix report` lists them"
         )
-    target = target or Path("repro-" + re.sub(r"[^\w.-]+", "-", subject.benchmark).strip("-"))
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    folder = target or Path("repro-" + re.sub(r"[^\w.-]+", "-", stored.benchmark).strip("-"))
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(
-            f"{target} exists and was left as it is; name another folder with --output"
+            f"{folder} exists and was left as it is; name another folder with --output"
         )
-    as_run = {name: getattr(options, name) for name in ("device", "runtime", "against")}
-    plan = make_plan(replace(selection, **as_run), machine)
-    task, on_gpu = _task(subject, plan), options.device != "cpu"
-    evidence = gather(subject, selection, progress, explanation, since)
-    sides, own = _sides(subject, evidence, plan, machine, task), set[str]()
-    private = {file.name for side in sides for file in side.attachments}
-    sides = [replace(side, may_attach=with_my_files) for side in sides]
-    files: Files = {}
-    launches, commits = [], [commit_of(side.cell) for side in sides]
-    for side, commit in zip(sides, commits, strict=True):
-        if minimal := evidence.minimal:
-            files[MINIMAL] = minimal.script
-            launches.append(Launch(".", f"python {MINIMAL}", (minimal.script, "python")))
-            continue
-        every = {} if isinstance(task, BuiltinTask) else plan.benchmarks.files
-        if every and commit != WORKING_TREE:
-            every = files_at(commit, plan.benchmarks, machine.repositories())[0]
-        opened = evidence.explanation.opened or [name for name in every if name.endswith(CODE)]
-        needed = {name: every[name] for name in opened if name in every}
-        top = "benchmark" if commits[0] == commits[1] else f"benchmark/{side.name}"
-        its_files, launch = _whole_benchmark(task, subject, sides, plan, needed, top)
-        files, own = files | its_files, own | needed.keys()
-        launches.append(launch)
-    launch, line = launches[0], None
-    if own and not with_my_files:
-        launch = Launch(".", line := why_line(subject), (line, "sh"), is_in_the_folder=False)
-    expected = what_differs(sides, on_gpu)
-    ids = sides[0].cell.id, sides[1].cell.id
-    moved = ranked(Observed(subject.run).moved_with(ids, {}, subject.benchmark), on_gpu)
-    settings = {**_settings(task, subject, finding, launch), "sides": expected}
-    files |= _side_files(sides, launches, expected["good"] != expected["bad"])
-    files |= {
-        "ISSUE.md": issue(finding, sides, moved, evidence, launch, on_gpu),
-        "run.py": template("run.py.txt"),
-        "repro.json": json.dumps(settings, indent=1) + "\n",
-        ".dockerignore": "*/env\n",
-    }
-    if line:
-        kept = ("ISSUE.md", "good/requirements.txt", "bad/requirements.txt")
-        files = {name: files[name] for name in kept}
-    _write(files, launch.data, target)
-    theirs = sorted(own | private)
-    held, withheld = (theirs, []) if with_my_files else ([], theirs)
-    return Repro(target, evidence.minimal, held, withheld, line)
+
+    def work(testbed: Testbed) -> None:
+        _check_it_is_unchanged(subject := stored.on(testbed), testbed.run.header.tasks)
+        testbed.conclude(verdict="regression", explanation=_stored_explanation(subject, selection))
+        if not testbed.answer.explanation:
+            explain(testbed, subject)
+        since = _stored_first_bad(subject, selection)
+        made.append(write_repro(testbed, subject, since, folder, with_my_files))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        search = stored.options(SearchOptions(selection, store=Path(scratch)))
+        run_search("explain", asked, search, progress, work)
+    return made[0]

@@ -4,20 +4,30 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ...model.answer import BisectStep, Call, Explanation, Gap, Work
+from ...analysis.observed import Observed
+from ...model.answer import BisectStep, Explanation
 from ...model.axes import family
-from ...model.findings import Finding
-from ...model.fingerprint import Differences, could_matter, flattened
+from ...model.benchmark import Task
+from ...model.fingerprint import could_matter, flattened, ranked
+from ...model.metrics import subject_of
 from ...model.text import listed, redact
 from ...report import markdown
 from ...report.calls import call_lines, call_title
 from ...report.explanation import cure_name, cure_outcome, work_table
 from ...report.snippets import line_for
-from ...report.statements import statement
-from ...report.wording import changes, contrasted, direction, interval_text, value_text, with_unit
-from .sides import Launch, ReproSide
-
-MINIMAL = "minimal.py"
+from ...report.wording import (
+    changes,
+    contrasted,
+    cost_text,
+    direction,
+    sentence,
+    value_text,
+    with_interval,
+    with_unit,
+)
+from ..subject import Subject
+from .minimal import Minimal
+from .sides import ReproSide
 
 _FACTS = ("torch", "commit", "python", "system", "cpu")
 _GPU_FACTS = ("cuda", "cudnn", "cublas", "gpu", "driver")
@@ -26,20 +36,17 @@ _PACKAGE_LINE = re.compile(r"\[(?:pip3?|conda)\] ([\w.-]+)")
 
 
 @dataclass(frozen=True)
-class Minimal:
-    script: str
-    call: Call
-    gap: Gap  # of the script itself
-    works: tuple[Work, ...]  # its kernels, or on a CPU its operators
-    packages: frozenset[str]  # that it needs
-
-
-@dataclass(frozen=True)
-class Evidence:
+class BugReport:
+    subject: Subject
+    task: Task
+    sides: Sequence[ReproSide]
     explanation: Explanation
     minimal: Minimal | None
-    reports: tuple[str | None, ...]  # collect_env's, of each side
+    environments: Sequence[str | None]  # what collect_env says of each side
     first_bad: tuple[str, BisectStep] | None  # with its axis
+    source: tuple[str, str]  # of what shows it: the text, and its language
+    has_run_py: bool
+    data: Sequence[str]  # that it reads, and that is not included
 
 
 def _fenced(text: str, language: str) -> str:
@@ -47,41 +54,45 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _about_the_minimal(
-    minimal: Minimal, finding: Finding, sides: Sequence[ReproSide]
-) -> Iterator[str]:
-    gap, (good, bad) = minimal.gap, (side.cell.axes for side in sides)
-    named = {a: good[a] for a in finding.cause if a != "python" or "/" not in f"{good[a]}{bad[a]}"}
-    torches = [side.seen.get("torch") for side in sides]
-    moved = changes(named, bad) or changes({"torch": torches[0]}, {"torch": torches[1]})
-    is_named = named or torches[0] != torches[1]
-    where = f"after {listed(moved)}" if is_named else "in one of two environments"
-    yield f"# {markdown.escaped(f'{call_title(minimal.call)} is {direction(gap.ratio)} {where}')}"
+def _after(report: BugReport) -> str:
+    good, bad = (cell.axes for cell in report.subject.cells)
+    axes = [a for a in report.subject.blamed if a in good and good[a] != bad[a]]
+    named = {a: good[a] for a in axes if a != "python" or "/" not in f"{good[a]}{bad[a]}"}
+    old, new = ({"torch": side.seen.get("torch")} for side in report.sides)
+    moved = changes(named, bad) or (changes(old, new) if old != new else [])
+    return listed(moved) or "A change of environment"
+
+
+def _about_the_minimal(minimal: Minimal, report: BugReport) -> Iterator[str]:
+    gap = minimal.gap
+    assert gap.costs
+    title = f"{call_title(minimal.call)} is {direction(gap.ratio)} after {_after(report)}"
+    yield f"# {markdown.escaped(title.replace('after A ', 'after a '))}"
     yield _fenced(minimal.script, "python")
-    rows, whole = [], max(finding.ratio, 1 / finding.ratio)
-    for side, cost in zip(sides, gap.costs, strict=True):
+    rows = []
+    for side, cost in zip(report.sides, gap.costs, strict=True):
         lines = (line_for(axis, value, None) for axis, value in side.own_conditions.items())
         time = with_unit(cost, None, min(gap.costs))
         rows.append([side.name, str(side.seen.get("torch")), time, "; ".join(filter(None, lines))])
     width = 4 if any(row[3] for row in rows) else 3
     yield markdown.table(["", "torch", "a call", "run with"][:width], [r[:width] for r in rows])
     yield (
-        f"That is {direction(gap.ratio)} ({interval_text(gap.ratio, gap.interval)}). In the "
-        f"workload where it was found, which is {direction(whole)}, this call accounts for "
+        f"That is {with_interval(gap.ratio, gap.interval)}. In the workload where it was found, "
+        f"which is {direction(report.subject.gap.ratio)}, this call accounts for "
         f"{minimal.call.share:.0%} of the lost time."
     )
 
 
-def _about_the_benchmark(
-    finding: Finding, sides: Sequence[ReproSide], found: Explanation, source: tuple[str, str]
-) -> Iterator[str]:
-    title = next(statement([finding], with_context=False, with_pairs=False)).rstrip(".")
-    yield f"# {markdown.escaped(title)}"
-    yield _fenced(*source)
-    yield markdown.escaped(
-        f"It costs {sides[0].cost} on the good side, and {sides[1].cost} on the bad one."
-    )
-    yield markdown.bullets(list(call_lines(found)))
+def _about_the_benchmark(report: BugReport) -> Iterator[str]:
+    gap = report.subject.gap
+    effect = f"{subject_of(*gap.quantity)} {with_interval(gap.ratio, gap.interval, gap.metric)}"
+    yield f"# {markdown.escaped(f'{_after(report)} makes {effect}')}"
+    yield _fenced(*report.source)
+    if gap.costs:
+        good, bad = (cost_text(c, gap.metric, report.task, min(gap.costs)) for c in gap.costs)
+        yield markdown.escaped(f"It costs {good} on the good side, and {bad} on the bad one.")
+    yield markdown.escaped(sentence(gap.detail)) if gap.detail else ""
+    yield markdown.bullets(list(call_lines(report.explanation)))
 
 
 def _since(axis: str, step: BisectStep) -> str:
@@ -94,9 +105,9 @@ def _since(axis: str, step: BisectStep) -> str:
     return markdown.escaped(text)
 
 
-def _work(evidence: Evidence, on_gpu: bool) -> Iterator[str]:
-    found = evidence.explanation
-    if minimal := evidence.minimal:  # the workload's own kernels may be named after its code
+def _work(report: BugReport, on_gpu: bool) -> Iterator[str]:
+    found = report.explanation
+    if minimal := report.minimal:  # the workload's own kernels may be named after its code
         works = {
             "kernels": (),
             "operators": (),
@@ -120,17 +131,19 @@ def _work(evidence: Evidence, on_gpu: bool) -> Iterator[str]:
         yield markdown.table(["in the workload, on the bad side", "recovers", ""], rows)
 
 
-def _versions(
-    sides: Sequence[ReproSide], differences: Differences, evidence: Evidence, on_gpu: bool
-) -> Iterator[str]:
-    minimal, imported = evidence.minimal, evidence.explanation.imported
+def _versions(report: BugReport, on_gpu: bool) -> Iterator[str]:
+    sides, subject = report.sides, report.subject
+    ids = subject.cells[0].id, subject.cells[1].id
+    differences = ranked(Observed(subject.run).moved_with(ids, {}, subject.benchmark), on_gpu)
+    minimal, imported = report.minimal, report.explanation.imported
     used = minimal.packages if minimal else imported
 
     def could(fact: str) -> bool:
         if family(fact) != "pip":
             return could_matter(fact, on_gpu)
         is_for_a_gpu = fact.startswith(("pip.nvidia-", "pip.triton", "pip.cuda-"))
-        return (not used or fact[4:] in used) and fact != "pip.torch" and on_gpu >= is_for_a_gpu
+        is_used = not used or fact.removeprefix("pip.") in used
+        return is_used and fact != "pip.torch" and (on_gpu or not is_for_a_gpu)
 
     facts = (*_FACTS, *(_GPU_FACTS if on_gpu else ()))
     rows = {fact: [flattened(side.seen).get(fact) for side in sides] for fact in facts}
@@ -139,10 +152,10 @@ def _versions(
     table = [[fact, *contrasted(values, 80)] for fact, values in rows.items() if any(values)]
     yield "## Versions"
     yield markdown.table(["", "good", "bad"], table)
-    for side, report in zip(sides, evidence.reports, strict=True):
+    for side, printed in zip(sides, report.environments, strict=False):
         lines = [
             line
-            for line in (report or "").splitlines()
+            for line in (printed or "").splitlines()
             if not (minimal and (named := _PACKAGE_LINE.match(line)) and named[1] not in used)
         ]
         if lines:
@@ -151,27 +164,27 @@ def _versions(
             yield "</details>"
 
 
-def issue(
-    finding: Finding,
-    sides: Sequence[ReproSide],
-    differences: Differences,
-    evidence: Evidence,
-    launch: Launch,
-    on_gpu: bool,
-) -> str:
-    data = f" It reads {', '.join(f'data/{n}' for n in launch.data)}, which is not included."
-    runs_it = "In the attached folder, `python3 run.py` sets up both sides and prints their ratio."
+def issue(report: BugReport, on_gpu: bool) -> str:
+    data = f" It reads {listed([f'data/{name}' for name in report.data])}, which is not included."
+    method = (
+        "Each side ran several times, by turns and in fresh processes. A range is a 95% interval. "
+    )
+    runs_it = "In the attached folder, `python3 run.py` sets up both sides and compares them."
     parts = [
         *(
-            _about_the_minimal(evidence.minimal, finding, sides)
-            if evidence.minimal
-            else _about_the_benchmark(finding, sides, evidence.explanation, launch.source)
+            _about_the_minimal(report.minimal, report)
+            if report.minimal
+            else _about_the_benchmark(report)
         ),
-        _since(*evidence.first_bad) if evidence.first_bad else "",
-        "Each side ran several times, by turns and in fresh processes. A range is a 95% interval. "
-        + (runs_it if launch.is_in_the_folder else "The workload's own files are not included.")
-        + (data if launch.data else ""),
-        *_work(evidence, on_gpu),
-        *_versions(sides, differences, evidence, on_gpu),
+        _since(*report.first_bad) if report.first_bad else "",
+        (method if report.subject.gap.ratio else "")
+        + (
+            runs_it
+            if report.has_run_py
+            else "That command needs torch-matrix, and the workload's own files."
+        )
+        + (data if report.data else ""),
+        *_work(report, on_gpu),
+        *_versions(report, on_gpu),
     ]
     return redact("\n\n".join(filter(None, parts))) + "\n"

@@ -4,35 +4,24 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ...model.answer import BisectStep, Change, Probe, Quantity, Unresolved
-from ...model.run import Options
-from .experiment import (
-    ROUNDS_A_LOOK,
-    Ends,
-    Experiment,
-    Measure,
-    OutOfTime,
-    at_most,
-    change_of,
-    compare_ends,
-)
-from .narrowing import Narrower, ProbeSide
-from .reconcile import NEGLIGIBLE, reconcile
+from ...model.answer import BisectStep, Probe, Quantity, Unresolved
+from ...stats.rates import CONFIDENCE
+from .narrowing import Narrower
+from .symptom import Ends, Experiment, OutOfTime, ProbeSide, Symptom, compare_ends
 
 Route = Sequence[str]  # candidates in order, from a good one to a bad one
 
 _OTHER_SIDE: dict[ProbeSide, ProbeSide] = {"good": "bad", "bad": "good"}
+NEGLIGIBLE = 0.2  # of the whole change: not worth more rounds, unless it shows
 _MOST_NARROWINGS = 8  # for one quantity on one route
 _EXPLAINED = (0.5, 1.5)  # of the whole change. Outside it, the steps are not the whole story
 
 
 @dataclass
 class BisectOutcome:
-    ends: Ends = field(default_factory=Ends)
-    route_ends: tuple[str, ...] = ()
     steps: list[BisectStep] = field(default_factory=list)
     undone: list[tuple[BisectStep, BisectStep]] = field(default_factory=list)
     opposite: list[BisectStep] = field(default_factory=list)
@@ -40,10 +29,6 @@ class BisectOutcome:
     order: list[str] = field(default_factory=list)  # of the ends and the probes, along the route
     unresolved: list[Unresolved] = field(default_factory=list)
     out_of_time: bool = False
-
-    @property
-    def changes(self) -> tuple[Change, ...]:
-        return tuple(change_of(gap, quantity) for quantity, gap in self.ends.followed.items())
 
 
 @dataclass(frozen=True)
@@ -55,24 +40,32 @@ class _Stretch:
     rises: Mapping[Quantity, float]  # from there to its end
 
 
-class _Search:
+def _cancel(earlier: BisectStep, later: BisectStep) -> bool:
+    """Whether what the two leave is negligible, or within their noise."""
+    sized = [(s.ratio, s.interval[1] / s.ratio) for s in (earlier, later) if s.ratio and s.interval]
+    left, noise = sum(math.log(r) for r, _ in sized), math.hypot(*(math.log(m) for _, m in sized))
+    is_opposite = earlier.share * later.share < 0
+    return is_opposite and (abs(earlier.share + later.share) < NEGLIGIBLE or abs(left) < noise)
+
+
+class _Bisecting:
     """Over one route."""
 
     def __init__(
         self,
         route: Route,
-        measure: Measure[str],
-        options: Options,
+        symptom: Symptom[str],
+        ends: Ends,
         tell: Callable[[Probe], None],
         rebuild: Callable[[str], bool],
     ) -> None:
         self._rebuild = rebuild
-        self._route, self._measure, self._options, self._tell = route, measure, options, tell
-        self._narrower = Narrower(measure, options, tell=self._heard)
+        self._route, self._symptom, self._gaps, self._tell = route, symptom, ends.contrasts, tell
+        self._narrower = Narrower(symptom, ends.contrasts, tell=self._heard)
         self._narrowings = Counter[Quantity]()
         self._waiting: list[_Stretch] = []
         self._goes_back = False
-        self.outcome = BisectOutcome(route_ends=(route[0], route[-1]))
+        self.outcome = BisectOutcome()
 
     def _heard(
         self, name: str, quantity: Quantity, side: ProbeSide, ratio: float | None, left: int
@@ -83,7 +76,7 @@ class _Search:
         self._tell(self.outcome.path[-1])
 
     def _gap(self, quantity: Quantity) -> float:
-        return self.outcome.ends.followed[quantity].size
+        return self._gaps[quantity].size
 
     def _leave(
         self,
@@ -102,7 +95,7 @@ class _Search:
         return any(replaced)
 
     def _measured_afresh(self, stretch: _Stretch, points: Route) -> Experiment[str]:
-        experiment = Experiment(self._measure, points, self._options)
+        experiment = self._symptom.experiment(points)
         pairs = list(itertools.pairwise(points))
         within = {each: NEGLIGIBLE * abs(self._gap(each)) for each in stretch.quantities}
         experiment.settle(within, pairs)
@@ -113,11 +106,11 @@ class _Search:
                 experiment.between(quantity, *p) for p in pairs if experiment.has(quantity, *p)
             ]
             missing = stretch.rises[quantity] - sum(r.size for r in rises if experiment.is_sure(r))
-            room = sum(at_most(rise) for rise in rises if not experiment.is_sure(rise))
-            return min(abs(missing), room) > within[quantity]
+            unsure = sum(r.at_most(1 - CONFIDENCE) for r in rises if not experiment.is_sure(r))
+            return min(abs(missing), unsure) > within[quantity]
 
         while unexplained := list(filter(may_hide_a_step, stretch.quantities)):
-            if not experiment.more(unexplained, ROUNDS_A_LOOK):
+            if not experiment.look_again(unexplained):
                 break
         return experiment
 
@@ -143,7 +136,7 @@ class _Search:
                 if is_one_link and not outdated & {start, end}:
                     self.outcome.steps.append(
                         BisectStep(
-                            **asdict(change_of(rise, quantity)),
+                            **experiment.gap(quantity, route[start], route[end]).as_change(),
                             last_good=route[start],
                             first_bad=route[end],
                             untested=tuple(route[start + 1 : end]),
@@ -175,30 +168,32 @@ class _Search:
             raise
 
     def _reconcile(self) -> None:
+        """Holds the steps against the whole change. One that a later step undoes is no cause."""
         outcome, place = self.outcome, {candidate: i for i, candidate in enumerate(self._route)}
         confirmed = sorted(outcome.steps, key=lambda step: place[step.first_bad])
         lasting = []
-        for quantity in outcome.ends.followed:
-            found = reconcile([step for step in confirmed if step.quantity == quantity])
-            lasting += found.lasting
-            outcome.undone += found.undone
-            outcome.opposite += found.opposite
-            explained = sum(step.share for step in (*found.lasting, *found.opposite))
+        for quantity in self._gaps:
+            standing: list[BisectStep] = []
+            for step in (step for step in confirmed if step.quantity == quantity):
+                if earlier := next((s for s in reversed(standing) if _cancel(s, step)), None):
+                    standing.remove(earlier)
+                    outcome.undone.append((earlier, step))
+                else:
+                    standing.append(step)
+            lasting += [step for step in standing if step.share > 0]
+            outcome.opposite += [step for step in standing if step.share < 0]
+            explained = sum(step.share for step in standing)
             if not (outcome.out_of_time or _EXPLAINED[0] <= explained <= _EXPLAINED[1]):
                 why: Literal["gradual", "overshoot"] = "gradual" if explained < 1 else "overshoot"
                 self._leave(0, len(self._route) - 1, quantity, why)
         outcome.steps = [step for step in confirmed if step in lasting]
 
-    def run(self, quantities: Sequence[Quantity], known: Ends | None) -> BisectOutcome:
+    def run(self) -> BisectOutcome:
         outcome, route = self.outcome, self._route
+        if rises := {quantity: gap.size for quantity, gap in self._gaps.items()}:
+            levels = dict.fromkeys(rises, 0.0)
+            self._waiting.append(_Stretch(0, len(route) - 1, tuple(rises), levels, rises))
         try:
-            outcome.ends = known or compare_ends(
-                self._measure, route[0], route[-1], quantities, self._options
-            )
-            self._narrower.gaps = outcome.ends.followed
-            if rises := {quantity: gap.size for quantity, gap in outcome.ends.followed.items()}:
-                levels = dict.fromkeys(rises, 0.0)
-                self._waiting.append(_Stretch(0, len(route) - 1, tuple(rises), levels, rises))
             while self._waiting:
                 self._search(self._waiting.pop(0))
         except OutOfTime:
@@ -208,57 +203,50 @@ class _Search:
             ):
                 self._leave(stretch.low, stretch.high, quantity, "budget")
         self._reconcile()
-        tried = {*outcome.route_ends, *(probe.candidate for probe in outcome.path)}
+        tried = {route[0], route[-1], *(probe.candidate for probe in outcome.path)}
         outcome.order = [candidate for candidate in route if candidate in tried]
         return outcome
 
 
-def _refined(coarse: Sequence[BisectStep], fine: BisectOutcome) -> list[BisectStep]:
-    """A coarse step stands unless finer ones in its direction were confirmed."""
-    steps = []
-    for step in coarse:
-        inside = [
-            replace(each, share=each.share * step.share)
-            for each in fine.steps
-            if each.quantity == step.quantity and (each.ratio > 1) == (step.ratio > 1)
-        ]
-        steps += inside or [step]
-    return steps
-
-
 def bisect(
-    routes: Iterable[Route],
-    measure: Measure[str],
-    quantities: Sequence[Quantity],
-    options: Options,
+    route: Route,
+    symptom: Symptom[str],
+    ends: Ends,
     finer: Callable[[str, str], Iterable[Route]] = lambda *_: (),
     tell: Callable[[Probe], None] = lambda _: None,
     rebuild: Callable[[str], bool] = lambda _: False,
-    known: Ends | None = None,
 ) -> BisectOutcome:
-    """Takes the first route whose ends differ. `finer` gives routes that lie inside a step.
+    """`finer` gives routes that lie inside a step. The first whose ends show that step is taken.
 
     `rebuild` replaces an incremental build with a clean one, and says whether it had to.
     """
-    outcome = BisectOutcome()
-    for route in routes:
-        outcome = _Search(route, measure, options, tell, rebuild).run(quantities, known)
-        if outcome.ends.followed or outcome.out_of_time:
-            break
+
+    def inside(steps: Sequence[BisectStep]) -> BisectOutcome:
+        rises = {s.quantity: s.share * ends.contrasts[s.quantity].size for s in steps}
+        try:
+            for each in finer(steps[0].last_good, steps[0].first_bad):
+                own = compare_ends(symptom, each[0], each[-1], list(rises))
+                if (own := own.only("slower" if max(rises.values()) > 0 else "faster")).gaps:
+                    return bisect(each, symptom, own, finer, tell, rebuild)
+        except OutOfTime:
+            return BisectOutcome(out_of_time=True)
+        return BisectOutcome()
+
+    outcome = _Bisecting(route, symptom, ends, tell, rebuild).run()
     by_pair: dict[tuple[str, str], list[BisectStep]] = {}
     for step in outcome.steps:
         by_pair.setdefault((step.last_good, step.first_bad), []).append(step)
     outcome.steps = []
-    for pair, steps in by_pair.items():
-        own = [step.quantity for step in steps]
-        inside = () if outcome.out_of_time else finer(*pair)
-        fine = bisect(inside, measure, own, options, finer, tell, rebuild)
-        outcome.steps += _refined(steps, fine)
+    for (_, first_bad), steps in by_pair.items():
+        fine = BisectOutcome() if outcome.out_of_time else inside(steps)
+        for step in steps:  # it stands unless finer ones were confirmed
+            own = [each for each in fine.steps if each.quantity == step.quantity]
+            outcome.steps += [replace(s, share=s.share * step.share) for s in own] or [step]
         outcome.undone += fine.undone
         outcome.opposite += fine.opposite
         outcome.path += fine.path
-        if pair[1] in outcome.order:
-            end = outcome.order.index(pair[1])
+        if first_bad in outcome.order:
+            end = outcome.order.index(first_bad)
             outcome.order[end:end] = fine.order[1:-1]
         outcome.unresolved += fine.unresolved
         outcome.out_of_time |= fine.out_of_time

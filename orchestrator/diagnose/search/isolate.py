@@ -5,17 +5,17 @@ one makes a chain from a point to the bad cell, and narrowing that chain gives t
 Axes that are enough to cause the change are then put back in the bad cell, to see that it's cured.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ...model.answer import Quantity
-from ...model.run import Options
 from ...stats.rates import CONFIDENCE
-from .experiment import Ends, Experiment, Measure, OutOfTime, compare_ends
-from .narrowing import Narrower, ProbeSide
-from .shares import Breakdown, Switched, break_down
+from .narrowing import Narrower
+from .shares import Breakdown, Effect, Switched, break_down
+from .symptom import Ends, Experiment, OutOfTime, ProbeSide, Symptom
 
 GOOD: Switched = frozenset()
 
@@ -33,25 +33,18 @@ class Space:
     is_ready: Callable[[Switched], bool] = lambda _: True
 
 
-@dataclass
-class IsolateOutcome:
-    ends: Ends = field(default_factory=Ends)
-    breakdowns: dict[Quantity, Breakdown] = field(default_factory=dict)
-    out_of_time: bool = False
-
-
-class _Search:
+class _Isolating:
     def __init__(
         self,
         space: Space,
-        measure: Measure[Switched],
-        options: Options,
+        symptom: Symptom[Switched],
+        ends: Ends,
         tell: Callable[[Switched, Quantity, ProbeSide, float | None, int], None],
     ) -> None:
-        self._space, self._measure, self._options = space, measure, options
-        self._narrower = Narrower(measure, options, space.is_ready, tell)
+        self._space, self._symptom, self._gaps = space, symptom, ends.contrasts
+        self._narrower = Narrower(symptom, ends.contrasts, space.is_ready, tell)
         self._bad = frozenset(space.axes)
-        self.outcome = IsolateOutcome()
+        self.breakdowns: dict[Quantity, Breakdown] = {}
 
     def _real(self, point: Switched, quantity: Quantity) -> Switched | None:
         real = self._space.realize(point)
@@ -76,7 +69,7 @@ class _Search:
 
     def _next_axes(self, low: Switched, high: Switched, quantity: Quantity) -> Switched:
         """One axis, or several where no cell between them works."""
-        sign = math.copysign(1, self.outcome.ends.followed[quantity].size)
+        sign = math.copysign(1, self._gaps[quantity].size)
         while len(chain := self._chain(low, high, quantity)) > 2:
             broken = len(self._narrower.broken)
             start, end = self._narrower.narrow(chain, quantity, sign)
@@ -99,10 +92,7 @@ class _Search:
         pairs: list[tuple[Switched, Switched]],
         quantities: list[Quantity],
     ) -> Experiment[Switched]:
-        experiment, gaps = (
-            Experiment(self._measure, points, self._options),
-            self.outcome.ends.followed,
-        )
+        experiment, gaps = self._symptom.experiment(points), self._gaps
         experiment.settle({g: _NEGLIGIBLE * abs(gaps[g].size) for g in quantities}, pairs)
         return experiment
 
@@ -112,7 +102,7 @@ class _Search:
         """Whether some of the change lies between the two."""
         rest, gap = (
             experiment.between(quantity, low, high),
-            self.outcome.ends.followed[quantity].size,
+            self._gaps[quantity].size,
         )
         large = abs(rest.size) > abs(gap) / 2
         return rest.size * gap > 0 and (large or experiment.is_sure(rest))
@@ -121,7 +111,7 @@ class _Search:
         """When it was a probe. The breakdown measures that again, and looks on if it was not."""
         if not (rest := self._narrower.rises.get((found, self._bad, quantity))):
             return None
-        gap = self.outcome.ends.followed[quantity].size
+        gap = self._gaps[quantity].size
         if rest.size * gap > 0 and rest.shows(_PLAINLY, 2 * _NEGLIGIBLE * abs(gap)):
             return False
         is_small = abs(rest.size) < max(_NEGLIGIBLE * abs(gap), float(rest.error))
@@ -183,11 +173,11 @@ class _Search:
             return found
         left, gap = (
             experiment.between(quantity, GOOD, cured),
-            self.outcome.ends.followed[quantity].size,
+            self._gaps[quantity].size,
         )
         most = left.size / gap + float(left.margin(1 - CONFIDENCE)) / abs(gap)
         is_cured = most < 0.5 and not self._holds_more(experiment, GOOD, cured, quantity)
-        return replace(found, after_undoing=left, cured=is_cured)
+        return replace(found, after_undoing=experiment.gap(quantity, GOOD, cured), cured=is_cured)
 
     def _break_down(self, found: Switched, waiting: list[Quantity]) -> dict[Quantity, Breakdown]:
         """For the first quantity, and for any other that the same axes explain."""
@@ -226,31 +216,27 @@ class _Search:
                 break
             found = self._workable(found | missed, quantity)
             breakdowns = self._break_down(found, waiting)
-        self.outcome.breakdowns.update(breakdowns)
+        self.breakdowns.update(breakdowns)
 
-    def run(self, quantities: Sequence[Quantity], review: Callable[[Ends], Ends]) -> IsolateOutcome:
-        outcome = self.outcome
-        try:
-            ends = compare_ends(self._measure, GOOD, self._bad, quantities, self._options)
-            outcome.ends = review(ends)
-            self._narrower.gaps, waiting = outcome.ends.followed, list(outcome.ends.followed)
-            while waiting:
-                self._account_for(waiting)
-                waiting = [
-                    quantity for quantity in waiting[1:] if quantity not in outcome.breakdowns
-                ]
-        except OutOfTime:
-            outcome.out_of_time = True
-        return outcome
+    def run(self, waiting: list[Quantity]) -> None:
+        while waiting:
+            self._account_for(waiting)
+            waiting = [quantity for quantity in waiting[1:] if quantity not in self.breakdowns]
 
 
 def isolate(
     space: Space,
-    measure: Measure[Switched],
-    quantities: Sequence[Quantity],
-    options: Options,
+    symptom: Symptom[Switched],
+    ends: Ends,
     tell: Callable[[Switched, Quantity, ProbeSide, float | None, int], None] = lambda *_: None,
-    review: Callable[[Ends], Ends] = lambda ends: ends,
-) -> IsolateOutcome:
-    """`review` hears how the ends differ, and may choose what to follow."""
-    return _Search(space, measure, options, tell).run(quantities, review)
+) -> dict[Quantity, Breakdown]:
+    """For those of the `ends`' gaps that it could account for in its time."""
+    if len(only := frozenset(space.axes)) == 1:  # there is nothing to search
+        return {
+            gap.quantity: Breakdown([Effect(only, GOOD, only, gap)], {only: 1}, 1, cured=True)
+            for gap in ends.gaps
+        }
+    search = _Isolating(space, symptom, ends, tell)
+    with contextlib.suppress(OutOfTime):
+        search.run([gap.quantity for gap in ends.gaps])
+    return search.breakdowns

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...model.answer import Quantity
+from ...model.answer import Gap, Quantity
 from ...stats.contrast import Contrast
-from .experiment import Experiment
+from .symptom import Experiment
 
 Switched = frozenset[str]
 
@@ -20,8 +20,8 @@ class Effect:
     axes: Switched
     before: Switched
     after: Switched
-    contrast: Contrast
-    confounded: bool
+    gap: Gap
+    confounded: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Breakdown:
     effects: list[Effect]
     shares: dict[Switched, float]  # of the whole change, by axis or by inseparable group
     explained: float
-    needed: Switched  # only there because a cause's cell can't exist without them
-    each_is_enough: bool  # several causes, of which any one gives nearly the whole change
-    after_undoing: Contrast | None = None  # the bad cell with them put back, against the good one
+    needed: Switched = frozenset()  # only there because a cause's cell can't exist without them
+    each_is_enough: bool = False  # several causes, of which any one gives nearly all of it
+    after_undoing: Gap | None = None  # the bad cell with them put back, against the good one
     cured: bool | None = None
 
 
@@ -45,10 +45,15 @@ def _orders(points: Sequence[Switched], start: Switched) -> Iterator[list[Switch
         yield from ([start, *rest] for rest in _orders(points, point))
 
 
+def _rise(effect: Effect, experiment: Experiment[Switched]) -> Contrast:
+    return experiment.between(effect.gap.quantity, effect.before, effect.after)
+
+
 def _repeats(effect: Effect, effects: Sequence[Effect], experiment: Experiment[Switched]) -> bool:
     """Where not every subset was measured, a group can show again what fewer of its axes do."""
     return effect.confounded and any(
-        other.axes < effect.axes and not experiment.is_sure(effect.contrast + -other.contrast)
+        other.axes < effect.axes
+        and not experiment.is_sure(_rise(effect, experiment) + -_rise(other, experiment))
         for other in effects
     )
 
@@ -77,7 +82,8 @@ def _effects(
         needs_them_all = all(step / excess.size > _PART_OF_IT for step in last_steps)
         is_a_rise = rise.size * sign > 0 and experiment.is_sure(rise)
         if excess.size * sign > 0 and is_a_rise and needs_them_all:
-            effects.append(Effect(shown or point - before, before, point, rise, not shown))
+            gap = experiment.gap(quantity, before, point)
+            effects.append(Effect(shown or point - before, before, point, gap, not shown))
     return [effect for effect in effects if not _repeats(effect, effects, experiment)]
 
 
@@ -92,7 +98,7 @@ def _smallest(
         if experiment.changed(quantity, good, p) and not experiment.changed(quantity, p, whole)
     )
     proven = all(experiment.changed(quantity, point - {axis}, point) for axis in point)
-    return Effect(point, good, point, experiment.between(quantity, good, point), not proven)
+    return Effect(point, good, point, experiment.gap(quantity, good, point), not proven)
 
 
 def break_down(
@@ -113,6 +119,7 @@ def break_down(
             shares[axes] += experiment.between(quantity, before, after).size / whole / len(orders)
     explained = experiment.between(quantity, points[0], top).size / whole
     each_is_enough = len(effects) > 1 and all(
-        e.contrast.size / whole > _NEARLY_ALL for e in effects
+        _rise(e, experiment).size / whole > _NEARLY_ALL for e in effects
     )
+    effects.sort(key=lambda effect: -abs(_rise(effect, experiment).size))
     return Breakdown(effects, dict(shares), explained, involved - causes, each_is_enough)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...model.errors import UsageError
@@ -29,18 +30,38 @@ def _after_sourcing(scripts: list[Path], variables: dict[str, str]) -> dict[str,
     return dict(os.fsdecode(entry).split("=", 1) for entry in printed.split(b"\0") if b"=" in entry)
 
 
-def variables_of(prefix: Path) -> dict[str, str | None]:
-    """Those that differ from this shell's. None is one that it unsets."""
-    given, state = dict(os.environ), prefix / "conda-meta/state"
+def _activated(prefix: Path, given: Mapping[str, str]) -> dict[str, str]:
+    state = prefix / "conda-meta/state"
     scripts = [prefix / "bin/activate"] if (prefix / "pyvenv.cfg").exists() else []
     scripts = [*filter(Path.exists, scripts), *sorted(prefix.glob("etc/conda/activate.d/*.sh"))]
     configured = json.loads(state.read_bytes()).get("env_vars", {}) if state.exists() else {}
     active = {**given, "CONDA_PREFIX": str(prefix), **configured}
-    active = _after_sourcing(scripts, active) if scripts else active
+    return _after_sourcing(scripts, active) if scripts else active
+
+
+def _deactivated(prefix: Path, shell: Mapping[str, str]) -> dict[str, str]:
+    """Less what activating it sets in an empty shell. `deactivate` would leave most of that."""
+    bare, left = {name: shell[name] for name in ("PATH", "HOME") if name in shell}, dict(shell)
+    for name, value in _activated(prefix, bare).items():
+        if name in bare or name not in shell or _BOOKKEEPING.fullmatch(name):
+            continue
+        own, entries = set(value.split(":")) - {""}, shell[name].split(":")
+        if own <= set(entries):  # or else the user has set it since
+            left[name] = ":".join(entry for entry in entries if entry not in own)
+    return {name: value for name, value in left.items() if value or not shell[name]}
+
+
+def variables_of(prefix: Path, sides: Sequence[Path]) -> dict[str, str | None]:
+    """Those that differ from this shell's, where one of the `sides` may be active. None unsets."""
+    shell = before = dict(os.environ)
+    for active in filter(None, map(shell.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+        if any(os.path.realpath(active) == os.path.realpath(side) for side in sides):
+            before = _deactivated(Path(active), before)
+    after = _activated(prefix, before)
     return {
-        name: active.get(name)
-        for name in sorted({*given, *active})
-        if active.get(name) != given.get(name)
+        name: after.get(name)
+        for name in sorted({*shell, *after})
+        if after.get(name) != shell.get(name)
         and name.isidentifier()
         and not _BOOKKEEPING.fullmatch(name)
     }

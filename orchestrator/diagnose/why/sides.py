@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ...hosts.machine import Machine
@@ -20,6 +20,7 @@ from ...spec.dependencies.collect_env import Pasted, from_collect_env, is_pasted
 from ...spec.expand import baseline_of
 from ...spec.tables import release_of
 from ...spec.values import is_path, numbers, parse_torch, value_problem
+from ..differences.difference import Side
 from . import activation
 
 FORMS = (
@@ -30,24 +31,16 @@ FORMS = (
 _AXIS_VALUES = re.compile(r"[a-z][\w.-]*=")
 
 
-@dataclass(frozen=True)
-class Side:
-    axes: dict[str, str]
-    pasted: Pasted | None = None
-    is_a_cell: bool = False  # of the user's matrix, if there is one, and so with its requirements
-    facts: dict[str, str] = field(default_factory=dict)  # that no axis can stand for
-
-
 def _installed(python: Path, machine: Machine) -> dict[str, str]:
     machine.runtimes["venv"].base(str(python))
     return {"python": str(python), "install": "preinstalled"}
 
 
-def _from_folder(folder: Path, machine: Machine) -> dict[str, str]:
+def _from_folder(folder: Path, both: Sequence[str], machine: Machine) -> dict[str, str]:
     python = next(filter(Path.exists, (folder / "bin/python", folder / "bin/python3")), None)
     if not python:
         raise UsageError("that folder has no bin/python that runs")
-    variables = activation.variables_of(folder).items()
+    variables = activation.variables_of(folder, [Path(each).expanduser() for each in both]).items()
     own = {f"env.{name}": UNSET if value is None else value for name, value in variables}
     return {**_installed(python, machine), **own}
 
@@ -70,7 +63,7 @@ def _from_paste(pasted: Pasted) -> Side:
         axes["cudnn"] = cudnn
     for name in (name for name in packages if not COMES_WITH_TORCH.fullmatch(name)):
         axes[f"pip.{name}"] = packages[name]
-    return Side(axes, pasted, facts=pasted.machine)
+    return Side(axes, pasted.machine, is_pasted=True)
 
 
 def _from_file(label: str, file: Path, machine: Machine) -> Side:
@@ -110,7 +103,9 @@ def _python_in_use() -> Path:
     return Path(found).absolute()
 
 
-def _read(text: str, matrix: Matrix | None, blank: Matrix, machine: Machine) -> Side:
+def _read(
+    text: str, both: Sequence[str], matrix: Matrix | None, blank: Matrix, machine: Machine
+) -> Side:
     kind, _, rest = text.partition(":")
     path = Path(text).expanduser().absolute()
     if kind in ("nvcr", "image") and rest:
@@ -126,7 +121,7 @@ def _read(text: str, matrix: Matrix | None, blank: Matrix, machine: Machine) -> 
     ):
         return Side(points.named_point([text], "axis values", matrix or blank), is_a_cell=True)
     if os.path.isdir(path):
-        return Side(_from_folder(path, machine))
+        return Side(_from_folder(path, both, machine))
     if os.path.exists(path):
         return _from_file(text, path, machine)
     if re.fullmatch(r"python[\d.]*", text) and (found := shutil.which(text)):
@@ -139,7 +134,7 @@ def _with_like_lists(sides: Sequence[Side]) -> list[Side]:
     listed = {a: v for side in sides for a, v in side.axes.items() if a.startswith("pip.")}
     for_one_torch = ("pip.torchvision", "pip.torchaudio")
     shared = {axis: value for axis, value in listed.items() if axis not in for_one_torch}
-    return [replace(side, axes={**side.axes, **(shared | side.axes)}) for side in sides]
+    return [replace(side, axes={**side.axes, **shared, **side.axes}) for side in sides]
 
 
 def _in_the_environment_in_use(sides: Sequence[Side], machine: Machine) -> list[Side]:
@@ -179,10 +174,9 @@ def _beside(side: Side, other: Side) -> Side:
     """With what it must spell out, since the other side does."""
     axes = dict(side.axes)
     if "base" not in axes:  # and so it has this shell's variables
-        variables = (axis for axis in other.axes if axis.startswith("env."))
-        axes |= {
-            a: axes.get(a, UNSET) for a in variables if a.removeprefix("env.") not in os.environ
-        }
+        names = (axis.removeprefix("env.") for axis in other.axes if axis.startswith("env."))
+        names = (name for name in names if not (side.is_a_cell and name in os.environ))
+        axes |= {f"env.{n}": axes.get(f"env.{n}", os.environ.get(n, UNSET)) for n in names}
     has_a_venv = any(is_path(each.axes.get("python", "")) for each in (side, other))
     if has_a_venv and ("base" in axes) != ("base" in other.axes):
         axes["runtime"] = "docker" if "base" in axes else "venv"
@@ -196,11 +190,11 @@ def read_sides(
     sides = []
     for text in texts:
         try:
-            sides.append(_read(text, matrix, blank, machine))
+            sides.append(_read(text, texts, matrix, blank, machine))
         except (MatrixError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
             raise UsageError(f'can\'t read the side "{text}": {cause}.\n{FORMS}.') from None
-    if all(side.pasted for side in sides):
+    if all(side.is_pasted for side in sides):
         sides = _with_like_lists(sides)
     are_commits = all(text.startswith("git:") for text in texts)
     if are_commits and not matrix and "requirements" in sides[0].axes:

@@ -7,8 +7,9 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Any, Callable, Mapping, Tuple
+from typing import Callable, Mapping, Tuple
 
+from ..protocol import Job
 from . import mirror, mounts
 from .denying import Denying, Mirroring
 from .enclosure import Enclosure, Writes
@@ -70,7 +71,7 @@ def _load_the_gpus_module() -> None:
 
 
 class Guard:
-    def __init__(self, job: Mapping[str, Any], root: Path, variables: Mapping[str, str]) -> None:
+    def __init__(self, job: Job, root: Path, variables: Mapping[str, str]) -> None:
         """Raises NoGuard."""
         self.policy = policy = policy_for(job, root, variables)
         self._job, self._copy = job, root / "files"
@@ -80,21 +81,21 @@ class Guard:
         self._as_made: dict[Path, tuple[int, int]] | None = None
         self._open: set[Enclosure] = set()
         self.on_enclosing: Callable[[Enclosure], None] = lambda _: None
-        if job["gpus"]:
+        if job.gpus:
             _load_the_gpus_module()
         self.files, self._make = self._choose()
 
     def _is_the_folder_writable(self) -> bool:
         """Then its processes run in it, unless they need another commit's files."""
-        policy, chosen = self.policy, set(self._job["writable"]) - {"/"}
+        policy, chosen = self.policy, set(self._job.writable) - {"/"}
         folder = os.path.normpath(f"{policy.project}/{policy.folder}")
         return bool(policy.project) and is_within(folder, chosen)
 
     def _choose(self) -> Way:
         policy, job, is_open = self.policy, self._job, self._is_the_folder_writable()
         project = Path(str(policy.project))
-        files = project if is_open and not job["is_a_commit"] else self._copy
-        if job["is_container"] or "/" in policy.writable:
+        files = project if is_open and not job.is_a_commit else self._copy
+        if job.is_container or "/" in policy.writable:
             if policy.is_whole and files == self._copy:
                 originals = os.path.realpath(policy.root / _ORIGINALS)
                 return files, lambda: Mirroring(policy, files, originals)
@@ -103,14 +104,14 @@ class Guard:
         redirected = project if in_place else files
 
         def redirecting() -> Enclosure:
-            return Redirecting(policy, redirected, in_place, rereads_code=job["profile"])
+            return Redirecting(policy, redirected, in_place, rereads_code=job.watches_reads)
 
         ways: dict[str, Way] = {
             "overlay": (redirected, redirecting),
             "landlock": (files, lambda: Denying(policy, files)),
         }
         # The trial costs as much as a short benchmark, and its answer holds for the whole command.
-        known = Path(job["downloads"] or policy.root, f"guard-{in_place}")
+        known = Path(job.downloads or policy.root, f"guard-{in_place}")
         if not os.path.islink(known):
             with contextlib.suppress(FileExistsError):
                 known.symlink_to(self._best_of(ways))
@@ -153,7 +154,7 @@ class Guard:
             mirror.add_links(
                 files, originals, Path(policy.folder), set(policy.absent), policy.writable
             )
-        for path in self._job["writable"]:
+        for path in self._job.writable:
             if is_within(path, [str(policy.project)]) and not self._is_the_folder_writable():
                 mirror.link_for_real(files, os.path.relpath(path, policy.project), path)
         self._as_made = self._state_of_the_copy()
@@ -173,5 +174,5 @@ class Guard:
     def close(self) -> None:
         for enclosure in list(self._open):
             self.release(enclosure, has_ended_well=False)
-        if byte_code := self._job["byte_code"]:  # of files that go with the worker
+        if byte_code := self._job.byte_code:  # of files that go with the worker
             remove_tree(Path(f"{byte_code}{self.policy.root}"))

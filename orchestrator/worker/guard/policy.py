@@ -6,8 +6,9 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
+from ..protocol import Job
 from .paths import is_within, names_in
 
 _ABSOLUTE_PATH = re.compile(r"""(?<![^\s='":,])[/~][^\s'":;,|&<>]*""")
@@ -79,31 +80,31 @@ def _caches(folders: Mapping[str, str], kept: str | None) -> list[Cache]:
     return [Cache(name, path, place(name)) for name, path in folders.items() if kept]
 
 
-def _named_places(job: Mapping[str, Any], folder: str, variables: Mapping[str, str]) -> list[str]:
-    texts = [task.get("command", "") for task in job["tasks"]]
+def _named_places(job: Job, folder: str, variables: Mapping[str, str]) -> list[str]:
+    texts = [task.command for task in job.tasks]
     texts += [variables.get(name, "") for name in ("HOME", "TMPDIR")]
     named = [path for text in texts for path in _ABSOLUTE_PATH.findall(text)]
     links = [f"{folder}/{name}" for name in names_in(folder) if os.path.islink(f"{folder}/{name}")]
     return [*map(os.path.expanduser, named), *links, folder, "/var/tmp"]
 
 
-def policy_for(job: Mapping[str, Any], root: Path, variables: Mapping[str, str]) -> Policy:
-    folders = {} if job["is_container"] else _cache_folders(variables)
-    working = os.path.normpath(f"{job['project']}/{job['folder']}") if job["project"] else str(root)
+def policy_for(job: Job, root: Path, variables: Mapping[str, str]) -> Policy:
+    folders = {} if job.is_container else _cache_folders(variables)
+    working = os.path.normpath(f"{job.project}/{job.folder}") if job.project else str(root)
     # A store that holds the project is no mere store.
     stores = [s for s in _model_stores(folders) if not is_within(working, [s])] if folders else []
     folders = {name: path for name, path in folders.items() if not is_within(working, [path])}
     likely = [*_named_places(job, working, variables), *folders.values(), str(root)]
-    writable = [*job["writable"], *stores, job["byte_code"], job["compiled_code"]]
+    writable = [*job.writable, *stores, job.byte_code, job.compiled_code]
     return Policy(
         root=root,
-        project=job["project"],
-        folder=job["folder"],
-        is_whole=job["is_whole"],
-        absent=job["absent"],
+        project=job.project,
+        folder=job.folder,
+        is_whole=job.is_whole,
+        absent=job.absent,
         writable=list(map(os.path.realpath, filter(None, writable))),
-        caches=_caches(folders, job["downloads"]),
+        caches=_caches(folders, job.downloads),
         likely=list(map(os.path.realpath, likely)),
         variables=variables,
-        fixed=list(job["axes"]["env"]),
+        fixed=list(job.axes["env"]),
     )

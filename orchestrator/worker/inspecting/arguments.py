@@ -8,6 +8,8 @@ import inspect
 import math
 from typing import Any, Callable, Mapping
 
+from ..results import Data, Tensor
+
 _LONGEST_TEXT = 40
 _MOST_NUMBERS = 8  # in a list, beyond which they are data and not a shape
 _MASKED = -1e4  # and below: what an additive mask is filled with
@@ -77,30 +79,30 @@ def _is_causal(torch: Any, allowed: Any) -> bool:
     return bool(is_square and torch.equal(allowed, torch.ones_like(allowed).tril()))
 
 
-def _whole_numbers(tensor: Any) -> dict[str, Any]:
+def _whole_numbers(tensor: Any) -> Data:
     valid = tensor[tensor != _IGNORED_LABEL] if tensor.dtype.is_signed else tensor
     low, high = (int(valid.min()), int(valid.max())) if valid.numel() else (0, 0)
     is_sorted = tensor.dim() == 1 and len(tensor) > 2 and bool((tensor[1:] >= tensor[:-1]).all())
-    return {"kind": "sorted" if is_sorted else "whole", "low": low, "high": high}
+    return Data("sorted" if is_sorted else "whole", low, high)
 
 
-def _data(torch: Any, tensor: Any) -> dict[str, Any]:
+def _data(torch: Any, tensor: Any) -> Data:
     """Just enough to make valid indices, masks and probabilities."""
     if not tensor.numel() or tensor.is_complex():
-        return {"kind": "normal" if tensor.is_complex() else "empty"}
+        return Data("normal" if tensor.is_complex() else "empty")
     if tensor.dtype == torch.bool:
         for kind, allowed in (("causal", tensor), ("anticausal", ~tensor)):
             if _is_causal(torch, allowed):
-                return {"kind": kind}
-        return {"kind": "mask", "share": round(float(tensor.sum()) / tensor.numel(), 2)}
+                return Data(kind)
+        return Data("mask", share=round(float(tensor.sum()) / tensor.numel(), 2))
     if not tensor.is_floating_point():
         return _whole_numbers(tensor)
     low, high = (float(end()) for end in (tensor.min, tensor.max))
     if low <= _MASKED and high == 0 and _is_causal(torch, tensor == 0):
-        return {"kind": "additive causal"}
+        return Data("additive causal")
     if low >= 0 and high > 0:
-        return {"kind": "positive" if low >= 1 else "probability"}
-    return {"kind": "normal"}
+        return Data("positive" if low >= 1 else "probability")
+    return Data("normal")
 
 
 class Arguments:
@@ -111,19 +113,19 @@ class Arguments:
         self._seen: dict[int, int] = {}
         self.tensors: list[Any] = []  # each a description, or a list of them
 
-    def _described(self, tensor: Any) -> dict[str, Any]:
+    def _described(self, tensor: Any) -> Tensor:
         torch = self._torch
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_quantized
         if not is_plain or outline(torch, tensor)[0] is None or tensor.device.type == "meta":
             raise Unwritable
-        return {
-            "shape": list(tensor.shape),
-            "strides": list(tensor.stride()),
-            "dtype": str(tensor.dtype).rpartition(".")[2],
-            "device": tensor.device.type,
-            "requires_grad": tensor.requires_grad,
-            "data": _data(torch, tensor.detach()),
-        }
+        return Tensor(
+            shape=tuple(tensor.shape),
+            strides=tuple(tensor.stride()),
+            dtype=str(tensor.dtype).rpartition(".")[2],
+            device=tensor.device.type,
+            requires_grad=tensor.requires_grad,
+            data=_data(torch, tensor.detach()),
+        )
 
     def _placeholder(self, value: Any, describe: Callable[[], Any]) -> str:
         if id(value) not in self._seen:
@@ -133,7 +135,7 @@ class Arguments:
 
     def _sequence(self, items: Any) -> str:
         if len(items) > 3 and all(isinstance(item, self._torch.Tensor) for item in items):
-            return self._placeholder(items, lambda: list(map(self._described, items)))
+            return self._placeholder(items, lambda: tuple(map(self._described, items)))
         if len(items) > _MOST_NUMBERS and all(isinstance(item, float) for item in items):
             return f"[{items[0]:.2g}] * {len(items)}"
         if len(items) > _MOST_NUMBERS and not all(isinstance(item, int) for item in items):

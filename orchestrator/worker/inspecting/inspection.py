@@ -7,13 +7,14 @@ import time
 from collections import Counter
 from typing import Any, Generator, Iterator, Mapping
 
+from ..results import Profile, Wait
 from ..script.torch_state import compiler_counters, graphs_compiled, has_traced
 from .kernels import Recording
-from .packages import packages
+from .packages import survey
 from .recorder import Recorder
 from .sampler import Sampler
 from .stack import Places
-from .waits import Wait, counting_waits
+from .waits import WaitingLine, counting_waits
 
 _FEWEST_STEPS = 2
 _TIMED_SECONDS, _PROFILED_SECONDS, _SAMPLED_SECONDS = 0.15, 0.2, 1.0
@@ -21,16 +22,15 @@ _MOST_PROFILED_STEPS = 50
 
 
 class Inspection:
-    def __init__(self, files: str, folder: str, device: str, cycle: int = 0) -> None:
-        """Where one step in a `cycle` does other work, whole cycles are sampled."""
-        self._places, self._device, self._cycle = Places(files, folder), device, cycle
+    def __init__(self, files: str, folder: str, device: str) -> None:
+        self._places, self._device = Places(files, folder), device
         self._sampler, self._stopping = Sampler(self._places), contextlib.ExitStack()
         self._torch: Any = None
         self._given: Mapping[str, str] = {}
         self._recorder: Recorder | None = None
         self._recording: Recording | None = None
         self._found: dict[str, Any] = {}
-        self._waits: Counter[Wait] = Counter()
+        self._waits: Counter[WaitingLine] = Counter()
         self._steps = self._sampled = self._profiled = self._graphs = 0
         self._phases = self._one_after_another()
         self._is_whole = False
@@ -57,13 +57,10 @@ class Inspection:
             self._recorder.start()
             self._stopping.callback(self._recorder.stop)
 
-    def _for_a_while(
-        self, seconds: float, most: float = float("inf"), cycle: int = 0
-    ) -> Iterator[int]:
+    def _for_a_while(self, seconds: float, most: float = float("inf")) -> Iterator[int]:
         deadline, steps = time.perf_counter() + seconds, 0
         while steps < _FEWEST_STEPS or (steps < most and time.perf_counter() < deadline):
-            for _ in range(cycle or 1):
-                yield (steps := steps + 1)
+            yield (steps := steps + 1)
 
     def _synchronize(self) -> None:
         if self._torch and self._device == "cuda" and self._torch.cuda.is_initialized():
@@ -114,13 +111,12 @@ class Inspection:
                 )
             self._sampler.start()
             self._stopping.callback(self._sampler.stop)
-            for _ in self._for_a_while(_SAMPLED_SECONDS, cycle=self._cycle):
+            for _ in self._for_a_while(_SAMPLED_SECONDS):
                 yield
                 self._end_step()
                 self._sampled += 1
                 self._found["waits"] = [
-                    {**wait._asdict(), "count": n / self._sampled}
-                    for wait, n in self._waits.items()
+                    Wait(*line, n / self._sampled) for line, n in self._waits.items()
                 ]
 
     def _is_describing(self) -> bool:
@@ -131,7 +127,7 @@ class Inspection:
         self._steps += 1
         return next(self._phases, False) is None
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Profile:
         self._sampler.stop()
         self._stopping.close()
         if self._is_whole:
@@ -147,12 +143,11 @@ class Inspection:
         breaks = {**counters.get("unimplemented", {}), **counters.get("graph_break", {})}
         if self._recorder and self._recorder.steps:
             self._found["torch_calls"] = self._recorder.result()
-        return {
+        return survey()._replace(
             **self._found,
-            **packages(),
-            "is_whole": self._is_whole,
-            "functions": self._sampler.result(self._sampled) if self._sampled else [],
-            "graphs": graphs_compiled(),
-            "recompiled": recompiled / max(self._steps - 1, 1),
-            "graph_breaks": {why.strip().splitlines()[0][:120]: n for why, n in breaks.items()},
-        }
+            is_whole=self._is_whole,
+            functions=self._sampler.result(self._sampled) if self._sampled else (),
+            graphs=graphs_compiled(),
+            recompiled=recompiled / max(self._steps - 1, 1),
+            graph_breaks={why.strip().splitlines()[0][:120]: n for why, n in breaks.items()},
+        )

@@ -7,9 +7,10 @@ import hashlib
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
-from .. import machine
+from .. import machine, settings
+from ..protocol import InstalledPackage
+from ..results import Profile
 
 _ASKED = re.compile(r"^Requires-Dist: (.+)", re.MULTILINE)
 _REQUIRED = re.compile(r"^Requires-Dist: ([\w.-]+)(?![^\n]*\bextra\b)", re.MULTILINE)
@@ -24,7 +25,8 @@ def _is_imported(name: str, info: Path, files: set[str]) -> bool:
     return not listed and any(module in sys.modules for module in modules)
 
 
-def packages() -> dict[str, list[str]]:
+def survey() -> Profile:
+    """What this process has imported and set."""
     installed = {name: info for name, _, info in reversed(list(machine.distributions()))}
     folders = {f"{info.parent}/" for info in installed.values()}
     # Not by getattr, which would make a lazy module load.
@@ -42,7 +44,12 @@ def packages() -> dict[str, list[str]]:
     # torch asks for NVIDIA's libraries through the extras of cuda-toolkit.
     required += [n for n in installed if "cuda-toolkit" in required and n.startswith("nvidia-")]
     unpublished = [name for name, info in installed.items() if machine.is_unpublished(info)]
-    return {"imported": imported, "required": sorted(set(required)), "unpublished": unpublished}
+    return Profile(
+        settings=settings.read(torch) if (torch := sys.modules.get("torch")) else {},
+        imported=tuple(imported),
+        required=tuple(sorted(set(required))),
+        unpublished=tuple(unpublished),
+    )
 
 
 def _files_digest(info: Path) -> str:
@@ -61,15 +68,15 @@ def _is_compiled_by_conda(info: Path) -> bool:
     return "conda" in machine.read_text(info / "INSTALLER") and not is_pure
 
 
-def survey() -> dict[str, dict[str, Any]]:
+def installed_packages() -> dict[str, InstalledPackage]:
     """Every installed package, with what it asks of others."""
     return {
-        name: {
-            "version": version,
-            "requires": _ASKED.findall(machine.read_text(info / "METADATA").partition("\n\n")[0]),
-            "files": _files_digest(info),
-            "is_unpublished": machine.is_unpublished(info),
-            "is_condas": _is_compiled_by_conda(info),
-        }
+        name: InstalledPackage(
+            version,
+            _ASKED.findall(machine.read_text(info / "METADATA").partition("\n\n")[0]),
+            _files_digest(info),
+            machine.is_unpublished(info),
+            _is_compiled_by_conda(info),
+        )
         for name, version, info in reversed(list(machine.distributions()))
     }

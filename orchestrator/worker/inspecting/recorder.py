@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Mapping
 
 from .. import settings
+from ..results import RecordedCall
 from .arguments import Arguments, Unwritable, outline, public_name, without_defaults
 from .stack import LIBRARY, USER, Places
 
@@ -126,10 +127,10 @@ class Recorder:
         self._pending.clear()
         self.steps += 1
 
-    def result(self) -> list[dict[str, Any]]:
+    def result(self) -> list[RecordedCall]:
         found = []
         for key, count in self._kept.items():
             if (call := self._calls.get(key)) and "output" in call:
                 same = hashlib.sha256(repr((call["name"], *key[1:])).encode()).hexdigest()[:12]
-                found.append({**call, "id": same, "count": count / self.steps})
+                found.append(RecordedCall(**call, id=same, times=count / self.steps))
         return found

@@ -7,8 +7,9 @@ import signal
 import time
 from collections import defaultdict
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..results import SampledFunction
 from .stack import LIBRARY, OURS, TORCH, USER, Places
 
 _INTERVAL = 0.001
@@ -73,6 +74,6 @@ class Sampler:
         for key, seconds in pending.items():
             self._kept[key] += seconds
 
-    def result(self, steps: int) -> list[dict[str, Any]]:
+    def result(self, steps: int) -> tuple[SampledFunction, ...]:
         costliest = sorted(self._kept.items(), key=lambda item: -item[1])[:_MOST_FUNCTIONS]
-        return [{**key._asdict(), "seconds": seconds / steps} for key, seconds in costliest]
+        return tuple(SampledFunction(**key._asdict(), seconds=s / steps) for key, s in costliest)

@@ -15,23 +15,23 @@ from .stack import LIBRARY, USER, Places
 _WARNING = "called a synchronizing CUDA operation"
 
 
-class Wait(NamedTuple):
+class WaitingLine(NamedTuple):
     where: str
     statement: int  # a checksum of its function and its text, as lines move between releases
 
 
-def _current_wait(places: Places) -> Wait | None:
+def _current_wait(places: Places) -> WaitingLine | None:
     for owner, file, frame in places.outwards(sys._getframe()):
         if owner in (USER, LIBRARY):
             text = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
             statement = zlib.crc32(ascii((frame.f_code.co_name, text)).encode())
-            return Wait(f"{file}:{frame.f_lineno}", statement)
+            return WaitingLine(f"{file}:{frame.f_lineno}", statement)
     return None
 
 
 @contextlib.contextmanager
 def counting_waits(
-    torch: Any, places: Places, counts: Counter[Wait], is_ours: Callable[[], bool]
+    torch: Any, places: Places, counts: Counter[WaitingLine], is_ours: Callable[[], bool]
 ) -> Iterator[None]:
     """torch warns of those that an operator hides. `synchronize` is seen by wrapping it."""
     cuda, synchronize = torch.cuda, torch.cuda.synchronize

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
+from .pipes import ClockReads
 from .torch_state import is_capturing_a_graph
 
 _NAMES = ("time", "perf_counter", "monotonic", "time_ns", "perf_counter_ns", "monotonic_ns")
@@ -110,7 +111,7 @@ class Clocks:
             self._reads.append((line, at if backlog else _now()))
         return bool(backlog)
 
-    def result(self) -> list[dict[str, Any]]:
+    def result(self) -> list[ClockReads]:
         """For each line, when it read the clock, and the seconds of queued work at each check.
 
         A script that times with CUDA's events has no need to wait, and so has no such lines.
@@ -123,11 +124,11 @@ class Clocks:
                 return 0.0
 
         return [
-            {
-                "where": f"{Path(line[0]).name}:{line[1]}",
-                "times": [at for own, at in self._reads if own == line],
-                "backlogs": list(map(seconds, checks)),
-            }
+            ClockReads(
+                f"{Path(line[0]).name}:{line[1]}",
+                [at for own, at in self._reads if own == line],
+                list(map(seconds, checks)),
+            )
             for line, checks in self._checks.items()
             if not self._used_events
         ]

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..inspecting.stack import is_the_users
-from .baton import wait_for_a_turn
+from .pipes import wait_for_an_order
 
 _PREPARES = re.compile(r"(os\.environ|sys\.path|warnings\.\w+)\b")  # for the imports after it
 
@@ -45,7 +45,7 @@ class Gate:
             self._is_open = True
             if builtins.__import__ == self._import:
                 builtins.__import__ = self._original
-            wait_for_a_turn(self._folder)
+            wait_for_an_order(self._folder)
 
     def guard_the_gpu(self, torch: Any) -> None:
         """Some libraries start CUDA as they are imported."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import json
 import os
 import sys
 import time
@@ -16,25 +15,25 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from .. import trackers
-from ..protocol import Undisturbed
-from .baton import how_to_run
+from ..protocol import Failure, Profiled, Surveyed, Undisturbed, decode, encode
 from .imports import around_import
+from .pipes import Hook, ProcessReport
 from .torch_state import is_data_loader_worker
 
 
-def _move_to_the_cells_python(request: dict[str, Any]) -> None:
+def _move_to_the_cells_python(hook: Hook) -> None:
     """A launcher such as torchrun names its base interpreter, which can't see an overlay."""
-    if sys.prefix != request["prefix"] and sys.prefix == request["base_prefix"]:
+    if sys.prefix != hook.prefix and sys.prefix == hook.base_prefix:
         arguments = Path("/proc/self/cmdline").read_bytes().split(b"\0")[1:-1]
-        os.execv(request["python"], [request["python"], *arguments])
+        os.execv(hook.python, [hook.python.encode(), *arguments])
 
 
 class _Observer:
-    def __init__(self, request: dict[str, Any]) -> None:
-        self._request, self._folder = request, Path(request["reports"])
+    def __init__(self, hook: Hook) -> None:
+        self._hook, self._folder = hook, Path(hook.reports)
         self._parent = os.getppid()
         self._reporters = {os.getpid()}  # a forked copy has nothing new to say, as a rule
-        self._found: dict[str, Any] = {}
+        self._problem: Failure | None = None
         self._has_torch = False
         self._steps: Any = None
         self._clocks: Any = None
@@ -46,27 +45,26 @@ class _Observer:
         (self._folder / f"{os.getpid()}.started").touch()
         around_import("torch", self._importing_torch)
         trackers.hold_off()
-        if self._request["watch_clocks"]:
+        if self._hook.watches_clocks:
             from .clocks import Clocks
 
             self._clocks = Clocks()
-        if "MATRIX_REWRITE" in os.environ:
+        if self._hook.rewrite:
             from ..rewrites import hold_a_variable
 
-            hold_a_variable()
-        if self._request["profile"]:
+            hold_a_variable(self._hook.rewrite)
+        if isinstance(self._hook.how, Profiled):
             from ..inspecting.inspection import Inspection
 
-            files, folder, device = (self._request[key] for key in ("files", "folder", "device"))
-            cycle = how_to_run(self._folder).sampled
-            self._inspection = Inspection(files, folder, device, cycle)
-            if not self._request["steps"]:
+            hook = self._hook
+            self._inspection = Inspection(hook.files, hook.folder, hook.device)
+            if not self._hook.steps:
                 self._inspection.watch_it_whole()
         with contextlib.suppress(FileNotFoundError):
             (self._folder / "gate").unlink()  # which only the first process can do
             from .gate import Gate
 
-            self._gate = Gate(self._folder, self._request["files"])
+            self._gate = Gate(self._folder, self._hook.files)
         atexit.register(self.report)
         leave = os._exit
 
@@ -87,62 +85,69 @@ class _Observer:
         self._has_torch = True
         self._reporters.add(os.getpid())
         profilers.watch(torch)
-        rewrites.wrap_a_function(torch)
+        rewrites.wrap_a_function(torch, self._hook.rewrite)
         settings.skip_cudnn_check_if_asked(torch)
         try:
-            settings.write(torch, self._request["settings"])
+            settings.write(torch, self._hook.settings)
         except (settings.Unsupported, RuntimeError) as error:
-            status = "skipped" if isinstance(error, settings.Unsupported) else "failed"
-            self._found["problem"] = {"status": status, "reason": str(error)}
+            is_unsupported = isinstance(error, settings.Unsupported)
+            self._problem = Failure("skip" if is_unsupported else "refusal", str(error))
             raise SystemExit(str(error)) from None
         if self._gate:
             self._gate.guard_the_gpu(torch)
         if self._clocks:
             self._clocks.watch(torch)
-        if undisturbed := self._request["undisturbed"]:
+        if isinstance(how := self._hook.how, Undisturbed):
             from .whole_run import WholeRun
 
-            self._steps = WholeRun(torch, Undisturbed(*undisturbed), self._folder, self.report)
-        elif self._request["steps"]:
+            self._steps = WholeRun(torch, how, self._folder, self.report)
+        elif self._hook.steps:
             from .steps import StepTimer
 
-            self._steps = StepTimer(torch, self._request, self.report, self._inspection)
+            self._steps = StepTimer(torch, self._hook, self.report, self._inspection)
         if self._inspection:
             self._inspection.meet(torch, settings.read(torch))
             atexit.register(self.report)  # before torch's own exit handlers take its state apart
         self.own_seconds += time.perf_counter() - began
 
-    def _about_torch(self) -> dict[str, Any]:
+    def _with_torch(self, report: ProcessReport) -> ProcessReport:
         from .. import fingerprint, memory
 
-        steps = self._steps and self._steps.result()
-        found = {
-            "whole_run" if self._request["undisturbed"] else "steps": steps,
-            "gpu_memory": memory.gpu_peak(),
-        }
-        chose_its_gpu = os.environ.get("CUDA_VISIBLE_DEVICES") != self._request["visible_gpus"]
-        if chose_its_gpu and found["gpu_memory"] is not None:
-            found["gpus"] = fingerprint.visible_gpus()
-        clocks = self._clocks and self._clocks.result()
-        return {**found, "clocks": clocks, "facts": fingerprint.of_process()}
+        steps, gpu_memory = self._steps and self._steps.result(), memory.gpu_peak()
+        is_undisturbed = isinstance(self._hook.how, Undisturbed)
+        chose_its_gpu = os.environ.get("CUDA_VISIBLE_DEVICES") != self._hook.visible_gpus
+        return report._replace(
+            steps=None if is_undisturbed else steps,
+            moments=steps if is_undisturbed else None,
+            gpu_memory=gpu_memory,
+            gpus=fingerprint.visible_gpus() if chose_its_gpu and gpu_memory is not None else (),
+            clocks=self._clocks.result() if self._clocks else (),
+            facts=fingerprint.of_process(),
+        )
 
-    def _about_the_process(self) -> dict[str, Any]:
+    def _about_the_process(self) -> ProcessReport:
         raised = getattr(sys, "last_value", None)  # set by an exception that nothing caught
-        found = {
-            "parent": self._parent,
-            "cpu_seconds": time.process_time(),
-            "python": sys.executable,
-            "prefix": sys.prefix,
-            "program": "".join(sys.argv[:1]),
-            "raised": raised and f"{type(raised).__name__}: {raised}".partition("\n")[0],
-            "variables": dict(os.environ),
-            "modules": {},
-        }
-        if self._request["modules"]:
+        report = ProcessReport(
+            parent=self._parent,
+            cpu_seconds=time.process_time(),
+            python=sys.executable,
+            prefix=sys.prefix,
+            program="".join(sys.argv[:1]),
+            raised=raised and f"{type(raised).__name__}: {raised}".partition("\n")[0],
+            variables=dict(os.environ),
+            modules={},
+            problem=self._problem,
+            profile=self._inspection and self._inspection.result(),
+        )
+        if self._hook.modules:
             from ..overrides import files_of
 
-            found["modules"] = files_of(self._request["modules"])
-        return found
+            report = report._replace(modules=files_of(self._hook.modules))
+        if isinstance(self._hook.how, Surveyed):
+            from ..inspecting.packages import survey
+
+            report = report._replace(profile=survey())
+        return self._with_torch(report) if self._has_torch else report
 
     def report(self) -> None:
         file = self._folder / f"{os.getpid()}.json"
@@ -156,23 +161,16 @@ class _Observer:
             if cuda and cuda.is_initialized() and not self._steps:
                 cuda.synchronize()
         began = time.perf_counter()
-        found = {**self._found, **self._about_the_process()}
-        found.update({"profile": self._inspection.result()} if self._inspection else {})
-        if self._request["survey"]:
-            from ..inspecting.packages import packages
-
-            found["profile"] = packages()
-        found.update(self._about_torch() if self._has_torch else {})
-        found["own_seconds_before"] = self.own_seconds
-        found["own_seconds"] = self.own_seconds + time.perf_counter() - began
-        file.with_suffix(".draft").write_text(json.dumps(found))
+        report = self._about_the_process()._replace(own_seconds_before=self.own_seconds)
+        report = report._replace(own_seconds=self.own_seconds + time.perf_counter() - began)
+        file.with_suffix(".draft").write_text(encode(report))
         file.with_suffix(".draft").rename(file)
 
 
-def start(request_text: str, began: float) -> None:
-    request = json.loads(request_text)
-    _move_to_the_cells_python(request)
-    if os.path.isdir(request["reports"]):
-        observer = _Observer(request)
+def start(hook_text: str, began: float) -> None:
+    hook = decode(hook_text)
+    _move_to_the_cells_python(hook)
+    if os.path.isdir(hook.reports):
+        observer = _Observer(hook)
         observer.install()
         observer.own_seconds += time.perf_counter() - began

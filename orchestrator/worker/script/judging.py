@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 import signal
 import sys
-from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from .. import failures, fingerprint, overrides
 from ..children import describe_exit
 from ..guard.enclosure import Writes
+from ..protocol import Failure, Figures, Job, TaskSpec, WholeRunFigures
 from ..secrets import scrubbed
 from . import printed
+from .pipes import ProcessReport
 from .timeline import FEWEST_STEPS, KINDS
 from .unsynchronized import early_read
-
-Report = Mapping[str, Any]  # of one Python process: see inside.py
 
 _IGNORES_THE_HOOK = re.compile(r"(-\S+ )*-[bBdOqsuv]*[EI]")
 _NAMES_PYTHON = re.compile(r"(^|[\s/])(python[\d.]*|torchrun)\b|\.py\b")
@@ -30,7 +30,7 @@ class Execution(NamedTuple):
     seconds: float
     host_memory: int
     printed: str
-    reports: Sequence[Report]
+    reports: Sequence[ProcessReport]
     hooked: set[int]  # the processes that ran our hook
     unhooked: Sequence[str]  # the arguments of those that didn't
     began: float = 0.0  # by the clock that its processes share with us
@@ -39,33 +39,31 @@ class Execution(NamedTuple):
     has_waited: bool = False  # for other cells, between its steps
 
 
-def _timed_processes(reports: Sequence[Report]) -> list[Report]:
+def timed_processes(reports: Sequence[ProcessReport]) -> list[ProcessReport]:
     """Not their launchers or helpers, where those can be told apart. The main one comes first."""
-    stepping = [r for r in reports if (r.get("steps") or {}).get("samples")]
+    stepping = [(r, r.steps.kind, r.steps.figures) for r in reports if r.steps and r.steps.figures]
     if stepping:
-        kind = min((r["steps"]["kind"] for r in stepping), key=KINDS.index)
-        alike = [r for r in stepping if r["steps"]["kind"] == kind]
-        return sorted(alike, key=lambda r: -r["steps"]["mean"])  # the slowest rank sets the pace
+        best = min((kind for _, kind, _ in stepping), key=KINDS.index)
+        stepping.sort(key=lambda each: -(each[2]["mean"] or 0))  # the slowest rank sets the pace
+        return [report for report, kind, _ in stepping if kind == best]
 
-    def work(report: Report) -> tuple[int, float]:
-        return report["gpu_memory"] or 0, report["cpu_seconds"]
+    def work(report: ProcessReport) -> tuple[int, float]:
+        return report.gpu_memory or 0, report.cpu_seconds
 
-    return sorted((r for r in reports if "facts" in r), key=work, reverse=True) or list(reports)
+    return sorted((r for r in reports if r.facts), key=work, reverse=True) or list(reports)
 
 
 def _hidden_crash(execution: Execution) -> str | None:
     """As in `python train.py; echo done`. A probe for a package, or a helper, may rightly fail."""
     for report in execution.reports:
-        is_probe = report["program"] == "-c" and len(execution.hooked) > 1
-        if report["raised"] and not is_probe and report["parent"] not in execution.hooked:
-            return str(report["raised"])
+        is_probe = report.program == "-c" and len(execution.hooked) > 1
+        if report.raised and not is_probe and report.parent not in execution.hooked:
+            return str(report.raised)
     return None
 
 
-def _crash(task: Mapping[str, Any], execution: Execution, text: str) -> str | None:
-    if not execution.in_time:
-        return f"timed out after {task['timeout']:g} s"
-    raised, code, command = failures.exception_in(text), execution.code, task["command"]
+def _crash(task: TaskSpec, execution: Execution, text: str) -> str | None:
+    raised, code, command = failures.exception_in(text), execution.code, task.command
     # A pipeline's reader, such as `head`, may rightly stop before its writer does.
     lost_its_reader = code == 128 + signal.SIGPIPE or "BrokenPipeError" in text[-1000:]
     if execution.is_cut or (lost_its_reader and "|" in command):
@@ -78,15 +76,24 @@ def _crash(task: Mapping[str, Any], execution: Execution, text: str) -> str | No
     return f"{describe_exit(code)}: {raised or failures.last_words(text)}".rstrip(": ")
 
 
-def _lost_hook(task: Mapping[str, Any], job: Mapping[str, Any], execution: Execution) -> str | None:
-    needs = [f"set.{name}" for name in job["axes"]["set"]] + (["`steps`"] if task["steps"] else [])
-    if not needs or any("facts" in report for report in execution.reports):
+def _failure(task: TaskSpec, execution: Execution, text: str, gpus: int) -> Failure | None:
+    if not execution.in_time:
+        return Failure("timeout", f"timed out after {task.timeout:g} s")
+    if not (crash := _crash(task, execution, text)):
+        return None
+    failure = Failure("crash", failures.with_gpu_advice(crash, text, gpus))
+    return failures.with_guard_advice(failure, text, execution.writes.denied)
+
+
+def _lost_hook(task: TaskSpec, job: Job, execution: Execution) -> str | None:
+    needs = [f"set.{name}" for name in job.axes["set"]] + (["`steps`"] if task.steps else [])
+    if not needs or any(report.facts for report in execution.reports):
         return None
     if any(map(_IGNORES_THE_HOOK.match, execution.unhooked)):
         return (
             f"{needs[0]} never reached it, since -I or -E makes Python skip our hook; remove that"
         )
-    if not (execution.hooked or execution.unhooked) and _NAMES_PYTHON.search(task["command"]):
+    if not (execution.hooked or execution.unhooked) and _NAMES_PYTHON.search(task.command):
         return (
             f"{needs[0]} never reached it, since its Python started without our hook. Start it as "
             "plain `python`, or keep the path that it is given, as in PYTHONPATH=src:$PYTHONPATH"
@@ -94,57 +101,49 @@ def _lost_hook(task: Mapping[str, Any], job: Mapping[str, Any], execution: Execu
     return None
 
 
-def _wrong_labels(timed: Sequence[Report], job: Mapping[str, Any]) -> Iterator[str]:
+def _wrong_labels(timed: Sequence[ProcessReport], job: Job) -> Iterator[str]:
     for report in timed:
-        seen = {**report, "settings": report.get("facts", {}).get("settings", {})}
-        if problem := overrides.problem(seen, job):
+        settings = (report.facts or {}).get("settings", {})
+        if problem := overrides.problem(job, report.modules, settings, report.variables):
             yield problem
-        if job["gpus"] and not set(report.get("gpus", ())) <= set(job["gpus"]):
+        if job.gpus and not set(report.gpus) <= set(job.gpus):
             yield (
                 "it set CUDA_VISIBLE_DEVICES itself, and so could run on a GPU that was not "
                 "chosen. Take that out, and choose the card with --device cuda:N"
             )
-    if job["compares_environments"] and timed and all(r["prefix"] != sys.prefix for r in timed):
+    if job.compares_environments and timed and all(r.prefix != sys.prefix for r in timed):
         yield (
-            f"it ran in {timed[0]['python']}, which is not the cell's Python, so the cell's "
+            f"it ran in {timed[0].python}, which is not the cell's Python, so the cell's "
             "environment was not measured. Start it as plain `python`"
         )
 
 
-def _by_steps(execution: Execution, timed: Sequence[Report]) -> dict[str, Any]:
-    seen = [report["steps"] for report in (*timed, *execution.reports) if report.get("steps")]
-    if not seen:
+def _by_steps(execution: Execution, timed: Sequence[ProcessReport]) -> Figures | Failure:
+    if not (seen := [report.steps for report in (*timed, *execution.reports) if report.steps]):
         why = (
             "it stepped no optimizer, drew no batch from a DataLoader, and called no module"
-            if any("facts" in report for report in execution.reports)
+            if any(report.facts for report in execution.reports)
             else "it never imported torch"
         )
-        raise printed.Unreadable(f"no steps were found, since {why}; {_INSTEAD}")
-    steps = seen[0]
-    if execution.has_waited and len(timed) > 1 and "samples" in steps:
-        raise printed.Unreadable("several of its processes take steps, so it can't take turns")
-    if "samples" not in steps:
-        raise printed.Unreadable(
-            f"too few steps were found: it ended after {_STEP_WORDS[steps['kind']]} number "
-            f"{steps['taken']}, and timing needs {FEWEST_STEPS} besides the first and any that "
-            f"compile. Make it run longer, or {_INSTEAD}"
+        return Failure("no steps", f"no steps were found, since {why}; {_INSTEAD}")
+    if not (steps := seen[0]).figures:
+        return Failure(
+            "no steps",
+            f"too few steps were found: it ended after {_STEP_WORDS[steps.kind]} number "
+            f"{steps.taken}, and timing needs {FEWEST_STEPS} besides the first and any that "
+            f"compile. Make it run longer, or {_INSTEAD}",
         )
-    return {
-        **{
-            key: steps[key] for key in ("samples", "mean", "calls", "first_call", "window", "parts")
-        },
-        "span": steps["span"],
-        "step": steps["kind"],
-        "step_of": steps["name"],
-    }
+    if execution.has_waited and len(timed) > 1:
+        raise printed.Unreadable("several of its processes take steps, so it can't take turns")
+    return {**steps.figures, "step": steps.kind, "step_of": steps.name}
 
 
 def _by_metric(
-    task: Mapping[str, Any], group: str | None, execution: Execution, timed: Sequence[Report]
-) -> dict[str, Any]:
+    task: TaskSpec, group: str | None, execution: Execution, timed: Sequence[ProcessReport]
+) -> Figures:
     metric = printed.read_metric(execution.printed, task, group, execution.seconds)
     for report in timed:
-        if where := early_read(report.get("clocks") or (), metric):
+        if where := early_read(report.clocks, metric):
             metric["doubt"] = (
                 f"timed by a clock that was read while the GPU still had work, at {where}; call "
                 "torch.cuda.synchronize() before that line, or use `steps: auto`"
@@ -153,108 +152,93 @@ def _by_metric(
 
 
 def _figures(
-    task: Mapping[str, Any], group: str | None, execution: Execution, timed: Sequence[Report]
-) -> dict[str, Any]:
-    if execution.is_abridged and (task["metric"] or task["output"]):
+    task: TaskSpec, group: str | None, execution: Execution, timed: Sequence[ProcessReport]
+) -> Figures | Failure:
+    if execution.is_abridged and (task.metric or task.output):
         raise printed.Unreadable(
             "it printed over 256 MB, which is too much to search for figures; make it print less"
         )
-    if task["steps"]:
+    if task.steps:
         found = _by_steps(execution, timed)
-    elif task["metric"]:
+    elif task.metric:
         found = _by_metric(task, group, execution, timed)
     else:
-        ours = max((report["own_seconds"] for report in execution.reports), default=0.0)
+        ours = max((report.own_seconds for report in execution.reports), default=0.0)
         found = {"samples": [execution.seconds - ours], "is_time": True}
-    if regex := task["output"]:
-        found["output"] = printed.read_output(execution.printed, regex, bool(task["steps"]))
+    if task.output and not isinstance(found, Failure):
+        found["output"] = printed.read_output(execution.printed, task.output, bool(task.steps))
     return found
 
 
-def _about_the_processes(
-    job: Mapping[str, Any], execution: Execution, timed: Sequence[Report]
-) -> dict[str, Any]:
-    first = timed[0] if timed else {}
-    facts, on_gpu = first.get("facts", {}), job["device"] == "cuda"
-    gpu_memory = max((report.get("gpu_memory") or 0 for report in timed), default=0) or None
+def _about_the_processes(job: Job, execution: Execution, timed: Sequence[ProcessReport]) -> Figures:
+    facts, on_gpu = (timed[0].facts if timed else None) or {}, job.device == "cuda"
+    gpu_memory = max((report.gpu_memory or 0 for report in timed), default=0) or None
     return {
-        **first.get("profile", {}),
-        "status": "ok",
         "loaded": facts,
         "settings": facts.get("settings", {}),
-        "variables": fingerprint.telling_changes(first.get("variables", {}), job),
+        "variables": fingerprint.telling_changes(timed[0].variables if timed else {}, job),
         "memory": gpu_memory if on_gpu else execution.host_memory,
         "host_memory": execution.host_memory if on_gpu else None,
-        "profiled": any(report.get("facts", {}).get("profiled") for report in execution.reports),
+        "profiled": any((report.facts or {}).get("profiled") for report in execution.reports),
     }
 
 
 def results(
-    task: Mapping[str, Any],
-    job: Mapping[str, Any],
-    execution: Execution,
-    secrets: Iterable[str],
-) -> dict[str, dict[str, Any]]:
-    timed, text = _timed_processes(execution.reports), scrubbed(execution.printed, secrets)
-    problem = next((r["problem"] for r in execution.reports if "problem" in r), None)
-    if crash := _crash(task, execution, text):
-        crash = failures.with_gpu_advice(crash, text, len(job["gpus"]))
-        reason: str | None = failures.with_guard_advice(crash, text, execution.writes.denied)
-    else:
-        reason = _lost_hook(task, job, execution) or next(_wrong_labels(timed, job), None)
-    if problem or reason:
-        outcome = problem or {"status": "failed", "reason": reason}
-        # A profiler can crash a process as it exits. What it had seen by then still holds.
-        profile = timed[0].get("profile", {}) if timed else {}
-        return {name: {**profile, **outcome} for name in task["reports"]}
+    task: TaskSpec, job: Job, execution: Execution, secrets: Iterable[str]
+) -> dict[str, Figures | Failure]:
+    timed, text = timed_processes(execution.reports), scrubbed(execution.printed, secrets)
+    failure = next((report.problem for report in execution.reports if report.problem), None)
+    failure = failure or _failure(task, execution, text, len(job.gpus))
+    refusal = _lost_hook(task, job, execution) or next(_wrong_labels(timed, job), None)
+    if failure or refusal:
+        return dict.fromkeys(task.reports, failure or Failure("refusal", str(refusal)))
     shared = _about_the_processes(job, execution, timed)
-    shared["timed_seconds"] = execution.seconds / len(task["reports"])
-    found = {}
-    for name, group in task["reports"].items():
+    shared["timed_seconds"] = execution.seconds / len(task.reports)
+
+    def result(group: str | None) -> Figures | Failure:
         try:
-            found[name] = {**shared, **_figures(task, group, execution, timed)}
+            found = _figures(task, group, execution, timed)
+        except printed.NoMatch as error:
+            ended = " before it was ended, with enough steps" if execution.is_cut else ""
+            shown = f": {lines}" if (lines := printed.last_lines(text)) else " nothing"
+            return Failure("refusal", f"{error}{ended}. It printed{shown}")
         except printed.Unreadable as error:
-            profile = shared if job["profile"] else {}
-            found[name] = {**profile, "status": "failed", "reason": str(error)}
-            if isinstance(error, printed.NoMatch):
-                shown = printed.last_lines(text)
-                ended = " before it was ended, with enough steps" if execution.is_cut else ""
-                found[name]["reason"] += (
-                    f"{ended}. It printed{f': {shown}' if shown else ' nothing'}"
-                )
-    return found
+            return Failure("refusal", str(error))
+        return found if isinstance(found, Failure) else {**shared, **found}
+
+    return {name: result(group) for name, group in task.reports.items()}
 
 
 def whole_run(
-    task: Mapping[str, Any], job: Mapping[str, Any], execution: Execution, secrets: Iterable[str]
-) -> dict[str, Any]:
-    """Of an undisturbed run: the seconds of each part of it, or why it failed."""
-    text = scrubbed(execution.printed, secrets)
-    if crash := _crash(task, execution, text):
-        advised = failures.with_guard_advice(crash, text, execution.writes.denied)
-        return {"status": "failed", "reason": f"{advised}, when it ran on past the timed steps"}
-    stepping = [report for report in execution.reports if report.get("whole_run")]
-    if not stepping:
-        return {"status": "ok", "whole_run": {"whole_run": execution.seconds}}
-    report = max(stepping, key=lambda each: (each["whole_run"]["steps"], each["cpu_seconds"]))
-    seen, began = report["whole_run"], execution.began + report["own_seconds_before"]
-    whole = (
-        seen["last_ended"] - began if seen["is_cut"] else execution.seconds - report["own_seconds"]
-    )
-    parts = {
+    task: TaskSpec, execution: Execution, secrets: Iterable[str]
+) -> WholeRunFigures | Failure:
+    """Of an undisturbed run: the seconds of each part of it."""
+    if failure := _failure(task, execution, scrubbed(execution.printed, secrets), gpus=0):
+        return failure._replace(text=f"{failure.text}, when it ran on past the timed steps")
+    if not (stepping := [(r, r.moments) for r in execution.reports if r.moments]):
+        return {"whole_run": execution.seconds}
+    report, seen = max(stepping, key=lambda each: (each[1].steps, each[0].cpu_seconds))
+    began = execution.began + report.own_seconds_before
+    whole = seen.last_ended - began if seen.is_cut else execution.seconds - report.own_seconds
+    return {
         "whole_run": whole,
-        "set_up": seen["work_began"] - began,
-        "first_step": seen["first_ended"] - seen["work_began"],
-        "all_steps": seen["last_ended"] - seen["first_ended"],
-        "wind_down": None if seen["is_cut"] else whole - (seen["last_ended"] - began),
+        "steps": seen.steps,
+        "is_cut": seen.is_cut,
+        "set_up": seen.work_began - began,
+        "first_step": seen.first_ended - seen.work_began,
+        "all_steps": seen.last_ended - seen.first_ended,
+        "last_steps": seen.last_steps,
+        "in_model": seen.in_model,
+        "wind_down": None if seen.is_cut else whole - (seen.last_ended - began),
+        "memory": seen.memory,
+        "memory_growth": seen.memory_growth,
     }
-    return {"status": "ok", "whole_run": {**seen, **parts}}
 
 
-def after_a_cold_run(warm: Mapping[str, Any], cold: Mapping[str, Any]) -> dict[str, Any]:
+def after_a_cold_run(warm: Figures | Failure, cold: Figures | Failure) -> Figures | Failure:
     """The run that compiled stands as the first call, and the next one as the time."""
-    if not warm["status"] == cold["status"] == "ok":
-        return dict(warm if cold["status"] == "ok" else cold)
+    if isinstance(warm, Failure) or isinstance(cold, Failure):
+        return cold if isinstance(cold, Failure) else warm
     first_call = cold.get("first_call") or (cold["samples"][0] if cold["is_time"] else None)
     both = warm["timed_seconds"] + cold["timed_seconds"]
     return {**warm, "first_call": first_call, "timed_seconds": both}

@@ -6,9 +6,10 @@ import hashlib
 import math
 import re
 from collections import Counter
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from .. import steady
+from ..protocol import Figures, TaskSpec
 from .units import Number, Unit, cost_of, declared_unit, read_number
 
 _COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
@@ -102,21 +103,19 @@ def _are_counts(numbers: Sequence[Number], declared: Unit, seconds: float) -> bo
     return not could_be_timed and all(n.last_place == 0 and n.unit is None for n in numbers)
 
 
-def read_metric(
-    printed: str, task: Mapping[str, Any], group: str | None, seconds: float
-) -> dict[str, Any]:
+def read_metric(printed: str, task: TaskSpec, group: str | None, seconds: float) -> Figures:
     """Every match as a cost: seconds where the unit is a time, and 1/x where more is better.
 
     `seconds` is how long the command ran.
     """
-    matches, skip = _matches(printed, task["metric"], group), task["skip"]
+    matches, skip = _matches(printed, str(task.metric), group), task.skip
     if not (kept := matches[skip or 0 :]):
         raise Unreadable(f"skip: {skip} leaves none of its {len(matches)} matches; lower that")
     numbers, declared = (
         [_number(match.text, match.following) for match in kept],
-        declared_unit(task["unit"]),
+        declared_unit(task.unit),
     )
-    costs = [cost_of(number, declared, task["higher"]) for number in numbers]
+    costs = [cost_of(number, declared, task.higher) for number in numbers]
     is_time = (numbers[0].unit or declared).is_time
     is_exact = _are_counts(numbers, declared, seconds)
     start = _warm_up(kept, costs) if skip is None else 0

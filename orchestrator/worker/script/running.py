@@ -7,12 +7,23 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
 from ..guard.choosing import Guard
+from ..notes import Notes
 from ..nvml import Gpu
-from ..outcome import Outcome
-from ..protocol import Begin, GoOn
+from ..protocol import (
+    Ended,
+    Failure,
+    How,
+    Job,
+    Order,
+    Reply,
+    TaskSpec,
+    Timed,
+    Turn,
+    Undisturbed,
+)
 from ..variables import with_caches_in
 from ..watch import idle_share
 from . import judging
@@ -30,120 +41,114 @@ def _count_files(folder: Path) -> int:
     return sum(len(files) for _, _, files in os.walk(folder))
 
 
-def _would_hold_compiling(task: Mapping[str, Any], execution: Execution) -> bool:
+def _would_hold_compiling(task: TaskSpec, execution: Execution) -> bool:
     """In its figure: a cost that the user, whose caches are warm, doesn't pay."""
-    if task["steps"] or execution.code:
+    if task.steps or execution.code:
         return False
-    matches = re.findall(task["metric"], execution.printed, re.MULTILINE) if task["metric"] else ()
-    return not task["skip"] and len(matches) < _FEWEST_TO_SKIP_COMPILING
+    matches = re.findall(task.metric, execution.printed, re.MULTILINE) if task.metric else ()
+    return not task.skip and len(matches) < _FEWEST_TO_SKIP_COMPILING
 
 
-def may_start_early(task: Mapping[str, Any]) -> bool:
+def may_start_early(task: TaskSpec) -> bool:
     """Imports are a part of a script that is timed whole, and must run on a pinned one's cores."""
-    command = task["command"].replace("2>&1", "")
-    is_timed_within = task["steps"] or task["metric"]
-    return bool(is_timed_within and not task["cores"] and _STARTS_WITH_PYTHON.match(command))
+    command = task.command.replace("2>&1", "")
+    is_timed_within = task.steps or task.metric
+    return bool(is_timed_within and not task.cores and _STARTS_WITH_PYTHON.match(command))
 
 
 class ScriptRunner:
     def __init__(
         self,
-        job: Mapping[str, Any],
+        job: Job,
         variables: Mapping[str, str],
         guard: Guard,
-        outcome: Outcome,
+        notes: Notes,
         gpus: Sequence[Gpu] = (),
     ) -> None:
         self._job, self._given, self._guard = job, variables, guard
-        self._outcome, self._gpus = outcome, gpus
-        self._task: Mapping[str, Any] = {}
+        self._notes, self._gpus = notes, gpus
+        self._task = TaskSpec("", "", {})
         self._running: Running | None = None
-        self._how = Begin()
+        self._how: How = Timed()
         self.has_begun = False
 
-    def _start(self, task: Mapping[str, Any], how: Begin, gated: bool = False) -> Running:
+    def _start(self, task: TaskSpec, how: How, gated: bool = False) -> Running:
         self.close()
         self._task = task
-        self._caches = Path(self._job["compiled_code"] or tempfile.mkdtemp(dir=self._job["shared"]))
+        self._caches = Path(self._job.compiled_code or tempfile.mkdtemp(dir=self._job.shared))
         self._cached = _count_files(self._caches)
         self._variables = with_caches_in(self._given, self._job, self._caches)
         self._running = Running(task, self._job, self._variables, self._guard, how, gated)
         return self._running
 
-    def _is_loaded(self, task: Mapping[str, Any]) -> bool:
-        return bool(self._running) and self._task["name"] == task["name"]
+    def _is_loaded(self, task: TaskSpec) -> bool:
+        return bool(self._running) and self._task.name == task.name
 
-    def load(self, task: Mapping[str, Any], _: object) -> None:
+    def load(self, task: TaskSpec, _: object) -> None:
         if self._is_loaded(task) or not may_start_early(task):
             return
-        if self._start(task, Begin(), gated=True).go_on(GoOn(True)) is None:
+        if self._start(task, Timed(), gated=True).resume(Turn()) is None:
             self.close()  # it never stopped at the gate, so it ran beside other work
 
-    def set_up(self, task: Mapping[str, Any]) -> None:
-        if not (self._running and self._is_loaded(task)) or task["metric"]:
+    def set_up(self, task: TaskSpec) -> None:
+        if not (self._running and self._is_loaded(task)) or task.metric:
             return
         self.has_begun = True
         if not self._running.set_up():
             self.close()  # its steps ran beside other work
 
-    def begin(self, task: Mapping[str, Any], _: object, how: Begin) -> dict[str, Any]:
-        if self._running and self._is_loaded(task) and not how.undisturbed:
+    def begin(self, task: TaskSpec, _: object, how: How) -> Reply:
+        if self._running and self._is_loaded(task) and isinstance(how, Timed):
             self._running.tell(how)
         else:
             self._start(task, how)
         self.has_begun, self._how = True, how
-        return self.go_on(GoOn(True))
+        return self.resume(Turn())
 
-    def _end_undisturbed(self, execution: Execution, watch: float) -> dict[str, Any]:
-        self.close()
-        for report in execution.reports:
-            self._outcome.hide(report["variables"])
-        found = judging.whole_run(self._task, self._job, execution, self._outcome.secrets)
-        self._outcome.log(self._task["name"], execution.printed, execution.writes)
-        if found["status"] != "ok":
-            return self._outcome.add({self._task["name"]: found})
-        self._outcome.undisturbed[self._task["name"]] = {**found["whole_run"], "watch": watch}
-        return found
-
-    def go_on(self, go_on: GoOn) -> dict[str, Any]:
+    def resume(self, order: Order) -> Reply:
         assert self._running
-        if (report := self._running.go_on(go_on)) is not None:
-            return {"status": "waiting", **report}
+        if waiting := self._running.resume(order):
+            return waiting
         execution, self._running = self._running.finish(), None
-        if self._how.undisturbed:
-            return self._end_undisturbed(execution, self._how.undisturbed.seconds)
-        results, execution = self._results(execution)
-        self.close()
-        loaded: dict[str, Any] = next(
-            (r["loaded"] for r in results.values() if r.get("loaded")), {}
-        )
-        self._outcome.facts.update({**loaded, **self._outcome.facts})
-        self._outcome.log(self._task["name"], execution.printed, execution.writes)
-        span = next((result["span"] for result in results.values() if result.get("span")), None)
-        return {**self._outcome.add(results), "span": span}
-
-    def _results(self, execution: Execution) -> tuple[dict[str, dict[str, Any]], Execution]:
-        task, job, variables = self._task, self._job, self._variables
         for report in execution.reports:
-            self._outcome.hide(report["variables"])
-        results = judging.results(task, job, execution, self._outcome.secrets)
+            self._notes.hide(report.variables)
+        if isinstance(self._how, Undisturbed):
+            ended = self._end_undisturbed(execution, self._how)
+        else:
+            ended, execution = self._end(execution)
+        self.close()
+        self._notes.log(self._task.name, execution.printed, execution.writes)
+        return ended
+
+    def _end_undisturbed(self, execution: Execution, asked: Undisturbed) -> Ended:
+        found = judging.whole_run(self._task, execution, self._notes.secrets)
+        if isinstance(found, Failure):
+            return self._notes.add({self._task.name: found})
+        self._notes.undisturbed[self._task.name] = {**found, "watch": asked.seconds}
+        return Ended(like_this=asked.as_far_as(found.get("steps", 0), found.get("is_cut", False)))
+
+    def _end(self, execution: Execution) -> tuple[Ended, Execution]:
+        task, job, notes = self._task, self._job, self._notes
+        results = judging.results(task, job, execution, notes.secrets)
         has_compiled = _count_files(self._caches) > self._cached
-        if has_compiled and _would_hold_compiling(task, execution) and not job["profile"]:
-            execution = Running(task, job, variables, self._guard, Begin()).finish()
-            results = {
-                name: judging.after_a_cold_run(warm, results[name])
-                for name, warm in judging.results(
-                    task, job, execution, self._outcome.secrets
-                ).items()
-            }
-        for result in results.values():
-            if (window := result.pop("window", None)) and self._gpus:
-                result["gpu_idle"] = idle_share(self._gpus[0], *window)
-        return results, execution
+        if has_compiled and _would_hold_compiling(task, execution) and isinstance(self._how, Timed):
+            execution = Running(task, job, self._variables, self._guard, Timed()).finish()
+            warm = judging.results(task, job, execution, notes.secrets)
+            results = {name: judging.after_a_cold_run(warm[name], results[name]) for name in warm}
+        # A profiler can crash a process as it exits. What it had seen by then still holds.
+        for report in judging.timed_processes(execution.reports)[:1]:
+            notes.facts.update({**(report.facts or {}), **notes.facts})
+            notes.profiles.update({task.name: report.profile} if report.profile else {})
+        span = None
+        for figures in (each for each in results.values() if not isinstance(each, Failure)):
+            span = span or figures.get("span")
+            if (window := figures.get("window")) and self._gpus:
+                figures["gpu_idle"] = idle_share(self._gpus[0], *window)
+        return notes.add(results)._replace(like_this=span and Timed(span=span)), execution
 
     def close(self) -> None:
         if self._running:
             self._running.abandon()
-        if self._task and not self._job["compiled_code"]:
+        if self._task.name and not self._job.compiled_code:
             shutil.rmtree(self._caches, ignore_errors=True)
         self._running, self.has_begun = None, False

@@ -11,12 +11,12 @@ import os
 import threading
 import time
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable
 
 from .. import steady
-from ..protocol import Begin, Span
+from ..protocol import Figures, Span, Timed, Waiting
 from . import step_hooks
-from .baton import flush_the_output, hold_for_good, how_to_run
+from .pipes import Hook, Steps, flush_the_output, hold_for_good, how_to_run
 from .sources import Sources
 from .timeline import (
     FEWEST_STEPS,
@@ -33,7 +33,7 @@ from .timeline import (
     without_warm_up,
 )
 from .torch_state import GpuClock, graphs_compiled
-from .turns import Turns
+from .turns import ScriptTurns
 
 _FIRST_LOOK, _LOOK_GROWTH = 2.0, 0.2  # seconds after the first step, then ever more rarely
 _BEFORE_TURNS, _LONGEST_WATCH = 0.08, 30.0  # seconds
@@ -42,15 +42,13 @@ _LAST_TURN_ON_A_GPU = 0.6  # seconds, which hold two of the driver's samples of 
 
 
 class StepTimer:
-    def __init__(
-        self, torch: Any, request: Mapping[str, Any], report: Callable[[], None], inspection: Any
-    ) -> None:
+    def __init__(self, torch: Any, hook: Hook, report: Callable[[], None], inspection: Any) -> None:
         """With an `inspection`, that is told of the steps, and decides when there are enough."""
         self._inspection = inspection
-        self._torch, self._report, self._folder = torch, report, Path(request["reports"])
-        self._asked: int | None = None if request["steps"] == "auto" else request["steps"]
-        self._sources, self._home = Sources(self._folder, request["timeout"]), request["home"]
-        self._last_turn = _LAST_TURN_ON_A_GPU if request["watches_idle"] else 0
+        self._torch, self._report, self._folder = torch, report, Path(hook.reports)
+        self._asked: int | None = hook.steps if isinstance(hook.steps, int) else None
+        self._sources, self._home = Sources(self._folder, hook.timeout), hook.home
+        self._last_turn = _LAST_TURN_ON_A_GPU if hook.watches_idle else 0
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         step_hooks.watch(torch, self)
@@ -60,9 +58,9 @@ class StepTimer:
         self._lock = threading.RLock()  # a thread may fetch the batches
         self._next_look = self._timed_at = 0.0
         self._clock = GpuClock(self._torch)
-        self._how = Begin()
-        self._result: dict[str, Any] | None = None
-        self._turns = Turns(self._folder, self._home)
+        self._how = Timed()
+        self._result: Steps | None = None
+        self._turns = ScriptTurns(self._folder, self._home)
         self._in_turns: Timeline | None = None
         self._inspected: Timeline | None = None
         self._has_enough = self._lingers = False
@@ -85,13 +83,15 @@ class StepTimer:
     def note_step(self, kind: str, source: object, identity: object = None) -> None:
         with self._lock:
             if self._result:
-                if kind == self._result["kind"]:
+                if kind == self._result.kind:
                     self._stop_with_the_other_ranks(kind)
                 return
             if not (timeline := self._sources.stepped(kind, source, identity, now := self._now())):
                 return
             if not self._next_look:
-                self._next_look, self._how = now + _FIRST_LOOK, how_to_run(self._folder)
+                how = how_to_run(self._folder)
+                self._next_look = now + _FIRST_LOOK
+                self._how = how if isinstance(how, Timed) else Timed()
             if timeline is self._in_turns:
                 self._turns.count_a_step(timeline.steps)
             if is_marked := timeline.is_due_a_mark():
@@ -142,14 +142,14 @@ class StepTimer:
         # A loader's batches come in bursts, which hide its waits from a median or from a few steps.
         usual = max(steady.mean(costs(kept) or [_BEFORE_TURNS]), _BEFORE_TURNS / timeline.steps)
         self._turns.wait(
-            {
-                "steps": timeline.steps,
-                "stride": timeline.stride,
-                "usual": usual,
-                "warm_from": kept[0].start.steps if kept else timeline.steps,
-                "needs_more": not self._has_enough,
-                "can_pause": bool(timeline.work_began),
-            }
+            Waiting(
+                needs_more=not self._has_enough,
+                steps=timeline.steps,
+                stride=timeline.stride,
+                usual=usual,
+                warm_from=kept[0].start.steps if kept else timeline.steps,
+                can_pause=bool(timeline.work_began),
+            )
         )
         if self._asked:
             self._mark(timeline)  # so that the next step is timed from here
@@ -184,19 +184,19 @@ class StepTimer:
         if self._has_enough and may_end and (result := self._timing(timeline)):
             self._end_with(result, timeline)
 
-    def _end_with(self, result: dict[str, Any], timeline: Timeline, last_turn: float = 0.0) -> None:
+    def _end_with(self, result: Steps, timeline: Timeline, last_turn: float = 0.0) -> None:
         """A `last_turn` is not timed. It shows how idle the GPU is with no other cell there."""
         self._result, self._timed_at = result, self._now() + last_turn
-        if last_turn:
-            result["window"] = [time.time(), time.time()]
+        if last_turn and result.figures:
+            result.figures["window"] = [time.time(), time.time()]
         self._lingers = bool(last_turn)
         (self._folder / f"{os.getpid()}.timed").touch()
         self._stop_with_the_other_ranks(timeline.kind)
 
     def _stop_with_the_other_ranks(self, kind: str) -> None:
         assert self._result
-        if self._lingers:
-            self._result["window"][1] = time.time()
+        if self._lingers and self._result.figures:
+            self._result.figures["window"][1] = time.time()
         if self._now() < self._timed_at:
             return
         pids = self._pids
@@ -207,7 +207,7 @@ class StepTimer:
             if pids(kind) <= pids("json") or out_of_patience:
                 hold_for_good(self._folder)
 
-    def _timing(self, timeline: Timeline) -> dict[str, Any] | None:
+    def _timing(self, timeline: Timeline) -> Steps | None:
         if event := timeline.marks[-1].event:
             event.synchronize()
         if len(blocks := timeline.blocks()) < min(FEWEST_STEPS, self._asked or FEWEST_STEPS):
@@ -217,20 +217,18 @@ class StepTimer:
         kept = within(blocks, span) if span and not self._asked else []
         kept = kept if len(kept) >= FEWEST_STEPS else list(without_warm_up(blocks, self._asked))
         window = map(timeline.when_done, last_stretch(kept))
-        return {
-            "kind": timeline.kind,
-            "name": timeline.name,
+        figures: Figures = {
             "samples": costs(kept),
             "mean": steady.mean(steady.whole_cycles(costs(kept))),
             "span": None if self._in_turns else Span(kept[0].start.steps, kept[-1].end.steps),
             "calls": timeline.stride,
-            "taken": timeline.steps,
             "first_call": timeline.first_call(),
             "window": [time.time() - time.perf_counter() + moment for moment in window],
             "parts": self._sources.place_of(timeline),
         }
+        return Steps(timeline.kind, timeline.name, timeline.steps, figures)
 
-    def result(self) -> dict[str, Any] | None:
+    def result(self) -> Steps | None:
         """Also where the script ended by itself. With too few steps, it has no samples."""
         timelines = self._sources.timelines
         if self._result or not timelines:
@@ -242,4 +240,4 @@ class StepTimer:
             with contextlib.suppress(RuntimeError):  # after a CUDA error
                 if timed := self._timing(timeline):
                     return timed
-        return {"kind": best.kind, "name": best.name, "taken": best.steps}
+        return Steps(best.kind, best.name, best.steps)

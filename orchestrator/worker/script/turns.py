@@ -10,11 +10,11 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any
 
 from ..cores import parked
-from ..protocol import Span
-from .baton import wait_for_a_turn
+from ..protocol import End, Span, Waiting
+from .pipes import wait_for_an_order
 from .torch_state import is_data_loader_worker
 
 
@@ -30,7 +30,7 @@ def _has_other_ranks(torch: Any) -> bool:
     return os.environ.get("WORLD_SIZE", "1") != "1"
 
 
-class Turns:
+class ScriptTurns:
     def __init__(self, folder: Path, home: int) -> None:
         self._folder, self._home = folder, home
         self.span = Span(0, 0)  # of this turn or, once they are over, of all the steps that count
@@ -51,7 +51,7 @@ class Turns:
             (self._folder / "pause").unlink()  # which only one process can do
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
-            wait_for_a_turn(self._folder)
+            wait_for_an_order(self._folder)
 
     def count_a_step(self, steps: int) -> None:
         if steps <= self.span.after and not self.are_over:
@@ -60,15 +60,14 @@ class Turns:
         else:
             self._timed += 1
 
-    def wait(self, report: Mapping[str, Any]) -> None:
+    def wait(self, waiting: Waiting) -> None:
         """Call it with the GPU idle."""
         began = time.perf_counter()
         seconds = (began - self._began) / self._timed if self._timed else None
         with parked(self._home):
-            more, span = wait_for_a_turn(
-                self._folder, seconds=seconds, workers=_workers(), **report
-            )
-        self.are_over, self.span, self._timed = not more, span or self.span, 0
+            waiting = waiting._replace(seconds=seconds, workers=_workers())
+            order = wait_for_an_order(self._folder, waiting)
+        self.are_over, self.span, self._timed = isinstance(order, End), order.span or self.span, 0
         self.disturbances += 1
         self._began = time.perf_counter()
         self.waited += self._began - began

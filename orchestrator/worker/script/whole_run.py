@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 from ..protocol import PATIENCE, Undisturbed
 from . import step_hooks
-from .baton import hold_for_good
+from .pipes import Moments, hold_for_good
 from .timeline import BATCH, MODULE, Mark, Timeline
 from .torch_state import GpuClock, is_data_loader_worker
 
@@ -136,8 +136,7 @@ class WholeRun:
         size = max(len(used) // 8, 1)
         return min(used[-size:]) - min(used[size : 2 * size]) if len(used) > 3 else 0
 
-    def result(self) -> dict[str, Any] | None:
-        """Moments are on the clock that all of this machine's processes share."""
+    def result(self) -> Moments | None:
         timeline = self._timeline
         if not (self._last and self.has_stepped):
             return None
@@ -148,14 +147,14 @@ class WholeRun:
         first, last = timeline.when_done(marks[0]), timeline.when_done(marks[-1])
         late = next(mark for mark in marks if 4 * mark.steps >= 3 * timeline.steps)
         end = time.perf_counter() if self._is_behind else last
-        return {
-            "steps": timeline.steps,
-            "is_cut": self._is_cut,
-            "work_began": timeline.work_began,
-            "first_ended": first,
-            "last_ended": end,
-            "last_steps": end - timeline.when_done(late),
-            "in_model": self._model.seconds() - self._model_before,
-            "memory": max(self._memory.values()),
-            "memory_growth": self._growth(),
-        }
+        return Moments(
+            steps=timeline.steps,
+            is_cut=self._is_cut,
+            work_began=timeline.work_began,
+            first_ended=first,
+            last_ended=end,
+            last_steps=end - timeline.when_done(late),
+            in_model=self._model.seconds() - self._model_before,
+            memory=max(self._memory.values()),
+            memory_growth=self._growth(),
+        )

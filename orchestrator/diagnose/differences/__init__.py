@@ -1,0 +1,1 @@
+"""What differs between two cells, and the values that lie between."""

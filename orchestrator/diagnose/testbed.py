@@ -1,0 +1,397 @@
+"""What measures, profiles and questions the cells of one command, within its budget.
+
+All that it learns goes into one run. A search is deterministic, so to resume one is to run it
+again: it asks the same things, and the first answers come from that run.
+"""
+
+import contextlib
+import math
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from statistics import median
+from typing import Any, TypeVar
+
+from ..analysis.observed import Observed
+from ..hosts.machine import Machine
+from ..measure import launching, run_setup
+from ..measure.lockstep import undisturbed_run
+from ..measure.rounds import run_rounds, with_left_jobs
+from ..measure.schedule import Measurement
+from ..model.answer import Answer, Quantity, Why
+from ..model.benchmark import Task, benchmark_names
+from ..model.cell import Cell
+from ..model.errors import MatrixError, UsageError
+from ..model.fingerprint import Fingerprint
+from ..model.metrics import METRICS, costs_in, rounding_of
+from ..model.progress import Progress
+from ..model.question import Question
+from ..model.run import Options, Output, Process, Run
+from ..model.text import digest
+from ..plan.planning import Plan, Selection
+from ..runtimes.worker import Unguarded, Worker
+from ..spec.expand import AxisValues
+from ..store.runs import Results, RunFolder
+from ..worker import protocol
+from ..worker.results import Outcome
+from .cells import DiskLimit, SearchCells, axis_values
+from .search.costs import Measure, rounding_key
+from .search.symptom import OutOfTime, Point
+
+Kept = TypeVar("Kept")
+Costs = dict[tuple[str, Quantity], float]  # of one round, by cell id
+
+OF_THE_ENDS = "ends"  # begins the name of the rounds that compare them
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """The options that all searches take."""
+
+    selection: Selection
+    overrides: run_setup.Overrides = field(default_factory=run_setup.Overrides)
+    disk: float | None = None
+    resume: bool = False
+    store: Path | None = None  # for its run, where that is not to go among the results
+
+
+@dataclass(frozen=True)
+class BenchmarkRun:
+    """One benchmark in one process."""
+
+    failure: str | None = None
+    output: Output | None = None
+    printed: str = ""
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
+
+
+def costs_by_round(run: Run) -> list[Costs]:
+    """Hosts work side by side, so their first rounds make one, and so on."""
+    observed, costs = Observed(run), defaultdict[str, Costs](dict)
+    for process in run.counted_processes():
+        for metric, own in ((metric, costs[process.round]) for metric in METRICS):
+            for name, cost in costs_in(process, metric).items():
+                if not observed.doubt(process.cell, name, metric):
+                    own[process.cell, quantity := Quantity(name, metric)] = cost
+                    if rounding := rounding_of(process, name, metric):
+                        own[process.cell, rounding_key(quantity)] = rounding
+    by_host = defaultdict(list)
+    for end in (end for end in run.rounds if not end.discarded):
+        by_host[end.host].append(costs[end.round])
+    together = zip(*by_host.values(), strict=False)
+    return [{key: cost for own in same for key, cost in own.items()} for same in together]
+
+
+def _widest_gaps(rounds: Sequence[Costs]) -> dict[str, float]:
+    """By benchmark: the log ratio of the slowest cell to the fastest, in the median round."""
+    gaps = defaultdict(list)
+    for costs in rounds:
+        for quantity in {quantity for _, quantity in costs if quantity.metric == "time"}:
+            own = [cost for (_, each), cost in costs.items() if each == quantity]
+            gaps[quantity.benchmark].append(math.log(max(own) / min(own)))
+    return {benchmark: median(own) for benchmark, own in gaps.items()}
+
+
+class Testbed:
+    def __init__(
+        self, run: Run, folder: RunFolder, cells: SearchCells, machine: Machine, progress: Progress
+    ) -> None:
+        self._run, self.folder, self.cells = run, folder, cells
+        self.machine, self.progress, self.cell = machine, progress, cells.cell
+        self.answer = Answer("unclear", complete=False, has_ended=False)
+        self._is_mending = bool(run.answer and run.answer.has_ended)
+        self._deadline = time.monotonic() + (self.options.budget or math.inf)
+        self.was_cut_short = False  # by the budget
+        self._times_asked = Counter[str]()
+        self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    @property
+    def options(self) -> Options:
+        return self._run.header.options
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.options.device != "cpu"
+
+    @property
+    def benchmarks(self) -> list[str]:
+        return benchmark_names(self._run.header.tasks)
+
+    def task_of(self, benchmark: str) -> Task:
+        """Any one will do to see a process start."""
+        tasks = self._run.header.tasks
+        return next((task for task in tasks if benchmark in task.reports), tasks[0])
+
+    def _check_the_time(self) -> None:
+        self.was_cut_short |= time.monotonic() > self._deadline
+        if self.was_cut_short:
+            raise OutOfTime
+
+    def _change_header(self, **changes: Any) -> None:
+        self._run = replace(self._run, header=replace(self._run.header, **changes))
+        self.folder.write_header(self._run.header)
+
+    def follow(self, check: Sequence[str], plan: Plan) -> None:
+        """Once a first look has shown what the symptom is, and how the benchmarks can be timed."""
+        self.cells.plan = replace(self.cells.plan, benchmarks=plan.benchmarks)
+        options = replace(self.options, check=tuple(check))
+        self._change_header(options=options, tasks=plan.benchmarks.tasks)
+
+    def conclude(self, **changes: Any) -> None:
+        """Adds to the answer, and stores it, so that a command that is stopped loses nothing."""
+        self.answer = replace(self.answer, **changes)
+        if self.answer.has_ended or not self._is_mending:
+            self._change_header()
+            is_complete = self.answer.complete and self.answer.has_ended
+            self.folder.write_answer(replace(self.answer, complete=is_complete))
+
+    def say(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.progress.say(line)
+
+    def note(self, *sentences: str) -> None:
+        self.conclude(notes=(*self.answer.notes, *sentences))
+
+    @property
+    def why(self) -> Why:
+        assert self.answer.why
+        return self.answer.why
+
+    def conclude_why(self, **changes: Any) -> None:
+        self.conclude(why=replace(self.why, **changes))
+
+    def remember(
+        self, key: object, find: Callable[[], Kept], is_final: Callable[[Kept], object] = bool
+    ) -> Kept:
+        """For what no round holds. It must be made of the worker's records and plain data."""
+        name = digest(key)
+        if (kept := self.folder.read_kept(name)) is not None:
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # of another release
+                recalled: Kept = protocol.decode(kept)
+                return recalled
+        self._check_the_time()
+        if is_final(found := find()):
+            self.folder.keep(name, protocol.encode(found))
+        return found
+
+    def enter(self, values: AxisValues, keeping: Sequence[AxisValues] = ()) -> Cell:
+        """Builds the cell, and lists it in the run."""
+        self._check_the_time()
+        cell = self.cells.build(values, keeping)
+        cells = self.cells.side_by_side({c.id: c for c in (*self._run.header.cells, cell)}.values())
+        if cells != self._run.header.cells:
+            self._change_header(cells=cells, axes=axis_values(cells))
+        return next(each for each in cells if each.id == cell.id)
+
+    def listed(self, values: AxisValues) -> Cell:
+        """As the run lists it."""
+        cell = self.cell(values)
+        by_id = {c.id: c for c in (cell, *map(self.cell, self.cells.ends), *self._run.header.cells)}
+        return next(each for each in self.cells.side_by_side(by_id.values()) if each.id == cell.id)
+
+    def part(self, name: Callable[[str], bool]) -> Run:
+        """The run, with only the rounds of the measurements that have such a name."""
+        rounds = tuple(end for end in self._run.rounds if end.probe and name(end.probe))
+        ids = {end.round for end in rounds}
+        processes = tuple(process for process in self._run.processes if process.round in ids)
+        return replace(self._run, processes=processes, rounds=rounds, stops=())
+
+    def run_rounds(self, part: Run, measurement: Measurement) -> Run:
+        """Goes on with a part of the run, under that part's own header."""
+        self._check_the_time()
+        left = self.options.budget and self._deadline - time.monotonic()
+        seed = self.options.seed + len(self._run.rounds)
+        options = replace(part.header.options, budget=left, seed=seed)
+        part = replace(part, header=replace(part.header, options=options))
+        new = run_rounds(
+            part, self.cells.plan, self.folder, self.machine, self.progress, measurement
+        )
+        self._run = replace(
+            self._run,
+            processes=(*self._run.processes, *new.processes[len(part.processes) :]),
+            rounds=(*self._run.rounds, *new.rounds[len(part.rounds) :]),
+            fingerprints={**self._run.fingerprints, **new.fingerprints},
+        )
+        if new.stops[-1].why == "budget":  # also where the next round would not have fitted
+            self.was_cut_short = True
+            raise OutOfTime
+        return new
+
+    def _add_rounds(
+        self,
+        name: str,
+        cells: Sequence[Cell],
+        tasks: Sequence[Task],
+        rounds: int,
+        undisturbed: Mapping[str, protocol.Undisturbed] | None = None,
+    ) -> None:
+        options = replace(self.options, rounds=rounds, covers_whole_jobs=False)
+        cells = self.cells.side_by_side(cells)
+        header = replace(self._run.header, cells=cells, tasks=tuple(tasks), options=options)
+        asked = Measurement(name, self._gaps, len(self._run.rounds), undisturbed or {})
+        self.run_rounds(Run(header), asked)
+
+    def _measure(
+        self,
+        name: str,
+        values: Sequence[AxisValues],
+        quantities: Sequence[Quantity],
+        rounds: int,
+        own_tasks: Sequence[Task],
+    ) -> None:
+        build = self.cells.build if own_tasks else self.enter
+        if not build(values[0], values).environment:
+            return
+        cells = {cell.id: cell for cell in (build(each, values) for each in values)}
+        if sum(bool(cell.environment) for cell in cells.values()) < 2:
+            return
+        names, processes = [quantity.benchmark for quantity in quantities], self._run.processes
+        tasks = [task for task in own_tasks if task.name in names] or [
+            task for task in self._run.header.tasks if task in map(self.task_of, names)
+        ]
+        undisturbed = {}
+        for script in (q.benchmark for q in quantities if METRICS[q.metric].of_whole_run):
+            watch = max(p.undisturbed[script].watch for p in processes if script in p.undisturbed)
+            undisturbed[script] = undisturbed_run(script, watch, processes)
+        self._add_rounds(name, list(cells.values()), tasks, rounds, undisturbed)
+
+    def measurer(
+        self,
+        values_of: Callable[[Point], AxisValues],
+        own_tasks: Sequence[Task] = (),
+        label: str = "",
+    ) -> Measure[Point]:
+        """Fresh rounds of the run's benchmarks, or else of tasks that the search has made."""
+
+        def measure(
+            points: Sequence[Point], quantities: Sequence[Quantity], rounds: int
+        ) -> list[dict[tuple[Point, Quantity], float]]:
+            values = list(map(values_of, points))
+            ids = [self.cell(each).id for each in values]
+            self._times_asked[request := label + digest([ids, quantities, rounds])] += 1
+            name = f"{request}-{self._times_asked[request]}"
+            stored = costs_by_round(self.part(name.__eq__))
+            is_whole = all(any((c, q) in own for q in quantities for own in stored) for c in ids)
+            if stored and self._is_mending and not is_whole:
+                name, stored = f"{name}-{len(self._run.stops)}", []
+            if len(stored) < rounds:
+                self._measure(name, values, quantities, rounds - len(stored), own_tasks)
+                stored = costs_by_round(self.part(name.__eq__))
+            self._gaps = _widest_gaps(stored) | self._gaps
+            keys = [*quantities, *map(rounding_key, quantities)]
+            wanted = [(p, cell, q) for p, cell in zip(points, ids, strict=True) for q in keys]
+            return [{(p, q): own[c, q] for p, c, q in wanted if (c, q) in own} for own in stored]
+
+        return measure
+
+    def _benchmark_run(self, process: Process, benchmark: str) -> BenchmarkRun:
+        result, title = process.results.get(benchmark), self.task_of(benchmark).name
+        log = (self.folder.path / process.log).read_text("utf-8") if process.log else ""
+        others = "|".join(re.escape(task.name) for task in self._run.header.tasks)
+        own = re.search(rf"(?ms)^--- {re.escape(title)}$(.*?)(?=^--- (?:{others})$|\Z)", log)
+        return BenchmarkRun(
+            process.reason or (result.reason if result else None),
+            result.output if result else None,
+            own[1] if own else "",
+            self._run.fingerprints.get(process.fingerprint or "", {}),
+        )
+
+    def runs(self, values: AxisValues, benchmark: str, times: int) -> list[BenchmarkRun]:
+        """Any that the run has will do. There are none where the cell can't be built."""
+        cell = self.cell(values)
+
+        def stored() -> list[Process]:
+            own = (process for process in self._run.processes if process.cell == cell.id)
+            return [process for process in own if benchmark in process.results or process.reason]
+
+        for _ in range(times - len(stored())):  # one at a time, as a failure ends a cell's rounds
+            if not (cell := self.enter(values)).environment:
+                return [BenchmarkRun(cell.raised)] if cell.raised else []
+            self._add_rounds(f"run-{len(self._run.rounds)}", [cell], [self.task_of(benchmark)], 1)
+        return [self._benchmark_run(process, benchmark) for process in stored()[:times]]
+
+    @contextlib.contextmanager
+    def _worker(self, values: AxisValues, tasks: Sequence[Task] = ()) -> Iterator[Worker]:
+        if not (cell := self.cells.build(values)).environment:
+            raise MatrixError(str(cell.reason))
+        header = replace(self._run.header, cells=(cell,), tasks=tuple(tasks))
+        with launching.lone_worker(header, self.cells.plan, self.machine, self.progress) as worker:
+            yield worker
+
+    def observe(self, values: AxisValues, tasks: Sequence[Task], how: protocol.How) -> Outcome:
+        """Runs the tasks once, outside any round. With none, it takes the fingerprint."""
+
+        def find() -> Outcome:
+            try:
+                with self._worker(values, tasks) as worker:
+                    worker.run([task.name for task in tasks], how)
+                    if not tasks:
+                        worker.ask(protocol.Ask("nothing"))
+                    return worker.finish()
+            except Unguarded:
+                raise
+            except MatrixError as error:
+                return Outcome({}, failure=protocol.Failure("lost", str(error)))
+
+        key = [self.cell(values).id, repr(tasks), repr(how)]
+        return self.remember(
+            key, find, lambda found: found.profiles or not (tasks or found.failure)
+        )
+
+    def ask(self, values: AxisValues, request: protocol.Ask | protocol.ListPackages) -> Any:
+        """None where it has no answer."""
+
+        def find() -> Any:
+            with contextlib.suppress(MatrixError), self._worker(values) as worker:
+                answer = worker.ask(request)
+                return None if isinstance(answer, protocol.Failure) else answer
+            return None
+
+        return self.remember([self.cell(values).id, repr(request)], find)
+
+
+def _check_same_question(asked: Question, stored: Question | None) -> None:
+    for name, value in asdict(asked).items():
+        if value and value != getattr(stored, name):
+            raise UsageError(f"--resume keeps the search's own {name}; leave one of the two out")
+
+
+def run_search(
+    kind: str,
+    question: Question,
+    search: SearchOptions,
+    progress: Progress,
+    work: Callable[[Testbed], object],
+) -> Run:
+    """`work` fills the testbed's answer. A resumed search has its question in its run's header."""
+    machine, selection = Machine(), search.selection
+    start = run_setup.start(kind, selection, search.overrides, search.resume, machine, progress)
+    if run := start.resumed:
+        _check_same_question(question, run.header.question)
+    else:
+        run = run_setup.new_run(start.plan, [], start.options, selection.file, kind)
+        run = replace(run, header=replace(run.header, question=question))
+    folder = Results(search.store or selection.results_folder).folder(run.header.id)
+    disk = DiskLimit(machine, run.header.id, search.disk, progress)
+    cells = SearchCells(run, start.plan, machine, disk, progress)
+    with folder.writing():
+        testbed = Testbed(with_left_jobs(run, folder, progress), folder, cells, machine, progress)
+        testbed.say(start.plan.choices)
+        try:
+            with contextlib.suppress(OutOfTime):
+                work(testbed)
+        except MatrixError:
+            if not (start.resumed or testbed.run.processes):
+                folder.discard()
+            raise
+        disk.keep_to_it()
+        is_complete = testbed.answer.complete and not testbed.was_cut_short
+        testbed.conclude(complete=is_complete, has_ended=True)
+        return folder.read()
