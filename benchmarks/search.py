@@ -11,7 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from orchestrator.diagnose.search.bisect import bisect
+from orchestrator.diagnose.search.costs import Costs
 from orchestrator.diagnose.search.isolate import Space, isolate
+from orchestrator.diagnose.search.symptom import compare_ends
 from orchestrator.model.answer import Quantity
 from orchestrator.model.run import Options
 
@@ -56,9 +58,19 @@ def history(steps, broken=()):
     return cost
 
 
+def bisected(measure, count):
+    route, symptom = list(map(str, range(count))), Costs(measure, Options())
+    return bisect(route, symptom, compare_ends(symptom, route[0], route[-1], [WORK]).followed)
+
+
 def first_bad(measure, count):
-    outcome = bisect([list(map(str, range(count)))], measure, [WORK], Options())
-    return [int(step.first_bad) for step in outcome.steps]
+    return [int(step.first_bad) for step in bisected(measure, count).steps]
+
+
+def breakdown(space, measure):
+    symptom = Costs(measure, Options())
+    ends = compare_ends(symptom, frozenset(), frozenset(space.axes), [WORK]).followed
+    return isolate(space, symptom, ends).get(WORK)
 
 
 def one_step(rng, machine=NOISY):
@@ -102,7 +114,7 @@ def isolated(rng, machine, disturbed=lambda cost, _: cost):
         return math.prod(ratio for axes, ratio in causes.items() if set(axes) <= point)
 
     measure = Planted(disturbed(cost, rng), rng, machine)
-    found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns.get(WORK)
+    found = breakdown(Space("abcdefgh"), measure)
     return (
         found.effects if found else [],
         set(map(frozenset, causes)),

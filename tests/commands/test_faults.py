@@ -14,9 +14,9 @@ from unittest.mock import Mock
 import pytest
 
 from orchestrator import cli
-from orchestrator.diagnose.session import SearchOptions
-from orchestrator.diagnose.why import search
-from orchestrator.diagnose.why.start import run_why
+from orchestrator.diagnose import why
+from orchestrator.diagnose.testbed import SearchOptions
+from orchestrator.diagnose.why import run_why
 from orchestrator.model.progress import Silent
 from orchestrator.model.question import WhyQuestion
 from orchestrator.plan.planning import Selection
@@ -147,7 +147,7 @@ def test_a_why_that_is_stopped_in_its_repro_keeps_what_it_had(project, monkeypat
     sides = (f"python={project.python},install=preinstalled,env.OMP_A={a}" for a in (1, 2))
     question = WhyQuestion(*sides, command="sh cost.sh", metric=r"took (\S+)")
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(search, "write_repro", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(why, "write_repro_in_the_run", Mock(side_effect=KeyboardInterrupt))
     options = SearchOptions(Selection(Path("matrix.yaml")))
     with pytest.raises(KeyboardInterrupt):
         run_why(question, options, Silent())

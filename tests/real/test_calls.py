@@ -6,25 +6,18 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from pydantic import TypeAdapter
 
 from benchmarks.shrinking import with_the_plant
-from orchestrator.diagnose.calls.profile import RecordedCall, profile_from
+from orchestrator.diagnose import explain
 from orchestrator.diagnose.calls.programs import call_text, minimal_script, program_for
 from orchestrator.diagnose.calls.shares import other_leads
-from orchestrator.diagnose.explain import Explainer, run_explain
-from orchestrator.diagnose.session import OutOfTime, SearchOptions
-from orchestrator.diagnose.why import search
-from orchestrator.diagnose.why.start import run_why
-from orchestrator.model.answer import Gap
-from orchestrator.model.errors import UsageError
+from orchestrator.diagnose.search.symptom import OutOfTime
+from orchestrator.diagnose.testbed import SearchOptions
 from orchestrator.model.progress import Silent
-from orchestrator.model.question import ExplainQuestion, WhyQuestion
+from orchestrator.model.question import ExplainQuestion
 from orchestrator.plan.planning import Selection
 from orchestrator.worker import settings
 from orchestrator.worker.inspecting.inspection import Inspection
@@ -47,7 +40,7 @@ def recorded(step):
     finally:
         recorder.stop()
     recorder.end_step()
-    return TypeAdapter(list[RecordedCall]).validate_python(recorder.result())
+    return recorder.result()
 
 
 def names_in(call):
@@ -77,7 +70,7 @@ def test_every_call_of_a_step_replays_with_its_layout_and_valid_data():
     calls = {call.name.rpartition(".")[2]: call for call in recorded(step)}
     programs = {name: names_in(call) for name, call in calls.items()}
     assert {"embedding", "multi_head_attention_forward", "dropout", "relu_", "cat"} <= calls.keys()
-    assert calls["layer_norm"].count == 2
+    assert calls["layer_norm"].times == 2
     assert calls["conv2d"].autocast == "torch.bfloat16"
     assert programs["conv2d"]["x"].stride() == images.stride()
     assert programs["cross_entropy"]["x"].stride() == (48, 1, 8)
@@ -185,38 +178,11 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
     assert call["share"] > 0.6
 
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(Explainer, "_try", Mock(side_effect=OutOfTime))
+        patched.setattr(explain, "try_cures", Mock(side_effect=OutOfTime))
         options = SearchOptions(Selection(project.folder / "matrix.yaml"))
-        run_explain(ExplainQuestion(), options, Silent())  # here, where the patch holds
+        explain.run_explain(ExplainQuestion(), options, Silent())  # here, where the patch holds
     assert [call["name"] for call in project.json("report", code=3)["calls"]] == ["data loading"]
     assert "Unclear: the budget ran out" in project.run("report", code=3).stdout
-
-
-def test_why_keeps_its_calls_and_their_shares_whatever_the_cures_rounds_show(project, monkeypatch):
-    project.write(
-        "bench.py",
-        """
-        import os, time, torch
-
-        def wait():
-            time.sleep(float(os.environ["PAUSE"]))
-
-        def bench_step():
-            return lambda: (wait(), torch.ones(4).sum())
-        """,
-    )
-    rest = "threshold: 50%\nbenchmarks: [bench.py]"
-    project.matrix("env.PAUSE: [0.001, 0.01]", rest, python=sys.executable)
-    monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(search, "write_repro", Mock(side_effect=UsageError("it is not needed")))
-    options = SearchOptions(Selection(Path("matrix.yaml")))
-    for state, interval in (("slower", (50, 200)), ("unclear", (0.5, 200))):
-        far_larger = Gap("step", "time", 100, interval, (0.001, 0.1), state, False)
-        monkeypatch.setattr(Explainer, "_try", Mock(return_value=(far_larger, [])))
-        question = WhyQuestion("env.PAUSE=0.001", "env.PAUSE=0.01")
-        answer = run_why(question, replace(options, resume=state == "unclear"), Silent()).answer
-        assert [(c.name, c.share > 0.6) for c in answer.explanation.calls] == [("wait", True)]
-        assert any("no cure was judged" in note for note in answer.notes) == (state == "unclear")
 
 
 def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neither():
@@ -231,7 +197,7 @@ def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neithe
         compiled(torch.ones(1))
         for size in itertools.takewhile(lambda _: inspection.goes_on(), sizes):
             compiled(torch.ones(size))
-        return profile_from(inspection.result())
+        return inspection.result()
 
     def breaks(x):
         for _ in range(2):

@@ -1,7 +1,6 @@
 """What every runtime must do for a worker."""
 
 import contextlib
-import json
 import os
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from orchestrator.model.errors import MatrixError
 from orchestrator.runtimes.apptainer import ApptainerImages
 from orchestrator.runtimes.container import rooted
 from orchestrator.runtimes.protocol import Mounts
-from orchestrator.runtimes.worker import Worker, WorkerJob, pack
+from orchestrator.runtimes.worker import Worker, pack
+from orchestrator.worker.protocol import Begin, Job, TaskSpec, Timed
 
 from ..conftest import BASE
 from ..support.packages import LIBRARY_MATRIX
@@ -55,12 +55,9 @@ def open_sandbox(request, tmp_path, bare_python):
 
 
 def job(command):
-    task = {"name": "t", "reports": {"t": None}, "command": command, "metric": r"took (\d)"}
-    task |= {"kind": "command", "unit": "s", "higher": False, "cores": None, "timeout": 600}
-    task |= dict.fromkeys(["steps", "skip", "output"])
-    return WorkerJob(
-        tasks=[task], axes={"env": {"MODE": "a b; $c", "HOME": None}, "set": {}}, writable=["/"]
-    )
+    task = TaskSpec("t", "command", {"t": None}, 600, command=command, metric=r"took (\d)")
+    axes = {**Job().axes, "env": {"MODE": "a b; $c", "HOME": None}}
+    return Job(tasks=[task], axes=axes, writable=["/"])
 
 
 def is_running(word):
@@ -76,8 +73,9 @@ def test_put_start_gate_get_and_close(open_sandbox):
     with contextlib.closing(Worker(sandbox)) as worker:
         worker.start(job("python s.py"), pack({"files/s.py": SCRIPT, "files/given.txt": b"file"}))
         assert sandbox.get("out/result.json") is None
-        worker.run(["t"])
-        assert worker.outcome().result["results"]["t"].get("samples") == [5], worker.outcome().log
+        worker.run(["t"], Timed())
+        outcome = worker.finish()
+        assert outcome.results["t"]["samples"] == [5], outcome.log
         assert sandbox.get("files/written") == b""
         worker.close()
 
@@ -85,15 +83,15 @@ def test_put_start_gate_get_and_close(open_sandbox):
     sandbox = open_sandbox()
     with contextlib.closing(Worker(sandbox)) as worker:
         worker.start(job(f"setsid sleep {mark} & sleep {mark}"))
-        sandbox.send(json.dumps(["begin", "t", False, 0]))
+        worker.send(Begin("t"))
         wait_until(lambda: is_running(mark))
     wait_until(lambda: not is_running(mark), 20)
 
     with (
         contextlib.closing(Worker(open_sandbox())) as worker,
-        pytest.raises(MatrixError, match="KeyError"),
+        pytest.raises(MatrixError, match="AttributeError"),
     ):
-        worker.start(WorkerJob(tasks=[{}]))
+        worker.start(Job(tasks=[{}]))
 
 
 def test_an_archive_for_an_engine_ends_at_its_end_marker():

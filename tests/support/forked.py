@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_HEAVY = ("cli.console", "nightly.night", "diagnose.explain", "runtimes.docker", "runtimes.venv")
+_HEAVY = ("cli.console", "nightly.night", "diagnose.why", "runtimes.docker", "runtimes.venv")
 _CONTEXT.set_forkserver_preload(["jinja2", *(f"orchestrator.{name}" for name in _HEAVY)])
 
 

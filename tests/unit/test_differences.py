@@ -2,19 +2,21 @@
 
 import pytest
 
-from orchestrator.diagnose.search import printed
+from orchestrator.diagnose.differences.difference import REST, Side
+from orchestrator.diagnose.differences.finding import differences_between
+from orchestrator.diagnose.symptoms import printed
 from orchestrator.diagnose.why.causes import with_build_settings, with_causes
-from orchestrator.diagnose.why.differences import differences_between
-from orchestrator.diagnose.why.groups import Package
-from orchestrator.diagnose.why.records import Seen
 from orchestrator.model.answer import Account, Why
 from orchestrator.report.why import cause_lines
+from orchestrator.worker.protocol import InstalledPackage
 
 
 def venv(name, packages, imported=(), **others):
-    installed = {n: Package(v, tuple(requires)) for n, (v, *requires) in packages.items()}
+    installed = {n: InstalledPackage(v, tuple(requires)) for n, (v, *requires) in packages.items()}
     axes = {"python": f"/{name}/bin/python", "install": "preinstalled", **others.pop("axes", {})}
-    return Seen(axes, {"python": "3.11.2"}, installed, imported, **others)
+    return Side(
+        axes, fingerprint={"python": "3.11.2"}, packages=installed, imported=imported, **others
+    )
 
 
 def test_packages_that_need_each_other_move_together_and_unused_ones_wait():
@@ -37,7 +39,7 @@ def test_packages_that_need_each_other_move_together_and_unused_ones_wait():
     }
     used = ("torch", "transformers", "tokenizers", "hub")
     found = differences_between(venv("a", good, used), venv("b", bad, used), on_gpu=False)
-    assert {each.axis: list(each.values) for each in found.used} == {
+    assert {each.axis: list(each.values) for each in found.named} == {
         "torch": ["torch", "pip.sympy"],
         "pip.hub": ["pip.hub"],
         "pip.transformers": ["pip.transformers", "pip.tokenizers"],
@@ -45,7 +47,7 @@ def test_packages_that_need_each_other_move_together_and_unused_ones_wait():
     assert [each.text for each in found.unused] == ["black 23 -> none"]
     assert found.allows({"pip.hub"})
     assert not found.allows({"pip.transformers"})
-    assert found.typed({"torch"})["python"] == "/a/bin/python"
+    assert found.cell({"torch"})["python"] == "/a/bin/python"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,7 @@ def test_a_build_setting_takes_only_its_own_part_of_the_gap(ratio, shares):
 def test_a_default_that_differs_is_an_axis_unless_a_variable_set_it(variables, axis):
     good = venv("a", {}, settings={"tf32": "on"}, axes=variables)
     found = differences_between(good, venv("b", {}, settings={"tf32": "off"}), on_gpu=True)
-    assert found.axes == [axis, "python"]
+    assert list(found.by_axis) == [axis, REST]
 
 
 def change(good, bad):

@@ -4,14 +4,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.diagnose.remedies import Evidence, remedies_for
-from orchestrator.model.answer import Cause, Why
+from orchestrator.diagnose.calls.shares import Replay, share_out
+from orchestrator.diagnose.remedies import Clues, remedies_for
+from orchestrator.model.answer import Cause, Gap, Why
 from orchestrator.report.why import _cure_lines
+from orchestrator.worker import rewrites
+from orchestrator.worker.results import Profile, RecordedCall
 
 
 def put_back(differences, set_by_the_slow=(), cleared=()):
     facts = [{fact: pair[side] for fact, pair in differences.items()} for side in (0, 1)]
-    seen = Evidence("time", True, {}, facts, differences, set_by_the_slow, [], "", cleared)
+    seen = Clues("time", True, {}, facts, differences, set_by_the_slow, [], "", cleared)
     return [remedy.axis for remedy in remedies_for(seen)]
 
 
@@ -38,3 +41,37 @@ def test_pip_is_the_way_back_only_for_a_cudnn_that_is_a_package(installed, lines
     assert [
         line.removeprefix("Cure").strip() for line in _cure_lines(why, None, [cell] * 2)
     ] == lines
+
+
+@pytest.mark.parametrize(
+    ("good", "slow", "value"), [("1.11.0", "1.12.0", "on"), ("1.12.0", "1.11.0", "off")]
+)
+def test_a_changed_default_is_put_back_as_the_good_cell_has_it(good, slow, value):
+    clues = Clues("time", True, {}, [{"torch": good}, {"torch": slow}], {}, {}, [], "aten::addmm")
+    assert [(r.axis, r.value) for r in remedies_for(clues) if r.source] == [("set.tf32", value)]
+
+
+@pytest.mark.parametrize("how", ["contiguous", "channels_last"])
+def test_a_rewrite_lays_out_the_arguments_of_its_function(how):
+    class Tensor(SimpleNamespace):
+        def dim(self):
+            return 4
+
+        def contiguous(self, memory_format="contiguous"):
+            return Tensor(layout=memory_format)
+
+    def conv(x, groups, weight):
+        return x.layout, groups, weight.layout
+
+    torch = SimpleNamespace(Tensor=Tensor, channels_last="channels_last", conv=conv)
+    rewrites.wrap_a_function(torch, f"{how} torch.conv")
+    assert torch.conv(Tensor(layout="gaps"), 2, weight=Tensor(layout="gaps")) == (how, 2, how)
+
+
+@pytest.mark.parametrize(("state", "status"), [("slower", "proved"), ("unclear", "unproved")])
+def test_a_call_is_proved_only_by_a_replay_that_is_surely_slower(state, status):
+    call = RecordedCall("id", "torch.tanh", (), (), times=1)
+    gap = Gap("replay", "time", 2, (0.9, 4), costs=(1.0, 2.0), state=state, no_slower=False)
+    replay = Replay(SimpleNamespace(calls=[call], in_good=1), gap, "")
+    (found,), left = share_out(Profile(()), Profile((call,)), [replay], None, lost=1.0)
+    assert (found.status, left) == (status, 0 if status == "proved" else 1)

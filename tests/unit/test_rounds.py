@@ -10,7 +10,7 @@ import pytest
 from orchestrator.analysis.stopping import advise
 from orchestrator.measure.jobs import place
 from orchestrator.measure.recorder import RunRecorder
-from orchestrator.measure.schedule import MAX_REPEATS, Probe, Schedule
+from orchestrator.measure.schedule import MAX_REPEATS, Measurement, Schedule
 from orchestrator.model.benchmark import Task
 from orchestrator.model.cell import Cell, Environment
 from orchestrator.model.device import Gpu
@@ -45,7 +45,7 @@ def test_a_probe_counts_on_from_the_searchs_earlier_rounds(tmp_path):
     header = Header("id", "bisect", "", Options(rounds=2), {"env.A": ("1", "2")}, CELLS, (TASK,))
     progress = Mock()
     recorder = RunRecorder(Run(header), RunFolder(tmp_path), progress)
-    schedule = Schedule(recorder, "local", advise, progress, Probe("p", {}, earlier_rounds=6))
+    schedule = Schedule(recorder, "local", advise, progress, Measurement("p", {}, earlier_rounds=6))
     schedule.show(schedule.next_group(), CELLS[0], "work")
     assert progress.show.call_args.args[0] == "round 7  work  env.A=1"
 

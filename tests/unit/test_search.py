@@ -5,14 +5,15 @@ import pytest
 
 from benchmarks import search
 from benchmarks.invented import Machine
-from benchmarks.search import WORK, Planted, first_bad, history
-from orchestrator.diagnose.search import explain
-from orchestrator.diagnose.search.bisect import bisect
-from orchestrator.diagnose.search.experiment import Experiment, OutOfTime
-from orchestrator.diagnose.search.isolate import Space, isolate
+from benchmarks.search import WORK, Planted, bisected, breakdown, first_bad, history
+from orchestrator.diagnose.calls import works
+from orchestrator.diagnose.search.bisect import _cancel
+from orchestrator.diagnose.search.costs import CostExperiment, Costs
+from orchestrator.diagnose.search.cures import BAD, GOOD, try_cures
+from orchestrator.diagnose.search.isolate import Space
+from orchestrator.diagnose.search.symptom import OutOfTime, compare_ends
+from orchestrator.model.answer import BisectStep
 from orchestrator.model.run import Options
-
-ROUTE = list(map(str, range(64)))
 
 
 def trials(trial, count):
@@ -59,7 +60,7 @@ def test_one_misleading_measurement_is_recovered_from():
 
 
 def test_broken_candidates_give_a_range():
-    (step,) = bisect([ROUTE], planted(history({31: 2}, {30, 31})), [WORK], Options()).steps
+    (step,) = bisected(planted(history({31: 2}, {30, 31})), 64).steps
     assert (step.last_good, step.untested, step.first_bad) == ("29", ("30", "31"), "32")
 
 
@@ -71,7 +72,7 @@ def test_a_search_out_of_time_says_where_it_stands_and_names_nothing():
             raise OutOfTime
         return honest(*request)
 
-    outcome = bisect([ROUTE], measure, [WORK], Options())
+    outcome = bisected(measure, 64)
     (left,) = outcome.unresolved
     assert (outcome.steps, left.why) == ([], "budget")
     assert 0 < int(left.good) < 40 <= int(left.bad)
@@ -79,8 +80,7 @@ def test_a_search_out_of_time_says_where_it_stands_and_names_nothing():
 
 def test_isolate_steps_round_a_cell_that_cannot_exist():
     space = Space("abcd", lambda point: None if "c" in point and "a" not in point else point)
-    outcome = isolate(space, planted(lambda point, _: 1 + ("c" in point)), [WORK], Options())
-    found = outcome.breakdowns[WORK]
+    found = breakdown(space, planted(lambda point, _: 1 + ("c" in point)))
     assert ([effect.axes for effect in found.effects], found.needed) == ([{"c"}], {"a"})
 
 
@@ -93,11 +93,11 @@ def test_isolate_steps_round_a_cell_that_cannot_exist():
     ],
 )
 def test_the_kind_of_slowdown(slow, kind):
-    assert explain.kind_of_slowdown("time", explain.work_diff({"gemm": (1, 1)}, slow), 1) == kind
+    assert works.kind_of_slowdown("time", works.work_diff({"gemm": (1, 1)}, slow), 1) == kind
 
 
 def test_a_step_that_is_later_undone_is_not_blamed():
-    outcome = bisect([ROUTE], planted(history({20: 2.4, 40: 1 / 2.4, 55: 1.2})), [WORK], Options())
+    outcome = bisected(planted(history({20: 2.4, 40: 1 / 2.4, 55: 1.2})), 64)
     assert [step.first_bad for step in outcome.steps] == ["55"]
     assert [(up.first_bad, down.first_bad) for up, down in outcome.undone] == [("20", "40")]
     assert all((p.side == "bad") == (p.ratio > 1.1) for p in outcome.path if p.side != "unsure")
@@ -106,7 +106,7 @@ def test_a_step_that_is_later_undone_is_not_blamed():
 @pytest.mark.parametrize("causes", ["ac", "ah", "bdg"])
 def test_isolate_names_every_cause_that_is_enough_by_itself(causes):
     measure = planted(lambda point, _: 2 if point & set(causes) else 1)
-    found = isolate(Space("abcdefgh"), measure, [WORK], Options()).breakdowns[WORK]
+    found = breakdown(Space("abcdefgh"), measure)
     assert sorted("".join(effect.axes) for effect in found.effects) == list(causes)
     assert (found.each_is_enough, found.cured) == (True, True)
 
@@ -119,7 +119,7 @@ def test_a_noisy_cell_adds_no_group_of_harmless_axes_to_the_causes(seed, named):
 
 def test_a_cell_that_was_not_measured_shows_no_change():
     """Of more than three axes, only some subsets are."""
-    experiment = Experiment(planted(history({1: 2.0})), ["0", "1"], Options())
+    experiment = CostExperiment(planted(history({1: 2.0})), ["0", "1"], Options())
     experiment.more([WORK], 6)
     assert [experiment.changed(WORK, "0", point) for point in "12"] == [True, False]
 
@@ -137,3 +137,50 @@ def test_the_quieter_the_machine_the_fewer_rounds_a_probe_takes():
 def test_outliers_do_not_mislead_probes_of_one_round():
     assert trials(search.one_step_when_quiet, 30)[0].all()
     assert trials(search.causes_when_quiet, 30)[0].sum() >= 29
+
+
+def test_a_slow_creep_is_called_gradual():
+    outcome = bisected(planted(lambda candidate, _: 1.005 ** int(candidate)), 64)
+    assert "gradual" in [left.why for left in outcome.unresolved]
+
+
+def test_steps_that_come_to_far_more_than_the_whole_are_called_an_overshoot():
+    def cost(candidate, _):
+        return 1.005 ** -int(candidate) * (1.6 if int(candidate) >= 32 else 1)
+
+    outcome = bisected(Planted(cost, np.random.default_rng(0), Machine(0.002, 0, 0)), 64)
+    assert [step.first_bad for step in outcome.steps] == ["32"]
+    assert [left.why for left in outcome.unresolved] == ["overshoot"]
+
+
+@pytest.mark.parametrize(("margin", "cancel"), [(1.01, False), (1.3, True)])
+def test_two_steps_cancel_if_what_they_leave_is_within_their_noise(margin, cancel):
+    def step(ratio, share):
+        interval = ratio / margin, ratio * margin
+        return BisectStep(*WORK, ratio, interval, last_good="", first_bad="", share=share)
+
+    assert _cancel(step(2.0, 3.8), step(0.6, -2.8)) == cancel
+
+
+def test_a_cell_that_is_too_noisy_to_judge_is_not_called_cured():
+    rng = np.random.default_rng(0)
+
+    def cost(point, _):
+        is_undone = point == set("bcd")
+        return 1.3 if "a" in point else np.exp(rng.normal(0, 0.9 * is_undone))
+
+    found = breakdown(Space("abcd"), planted(cost))
+    assert ([effect.axes for effect in found.effects], found.cured) == ([{"a"}], False)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cure_must_gain_more_than_the_noise(seed):
+    idle = [("env.IDLE", str(number)) for number in range(6)]
+    costs = {GOOD: 1, BAD: 2, ("env.A", "whole"): 1, ("env.A", "half"): 1.5, ("env.A", "x"): None}
+    measure = Planted(lambda point, _: costs.get(point, 2), np.random.default_rng(seed))
+    symptom = Costs(measure, Options())
+    (gap,) = compare_ends(symptom, GOOD, BAD, [WORK]).gaps
+    _, cures = try_cures({point: point for point in [*idle, *list(costs)[2:]]}, symptom, gap)
+    found = {cure.value: round(cure.recovers * 2) for cure in cures if cure.status == "cures"}
+    assert found == {"whole": 2, "half": 1}
+    assert [cure.value for cure in cures if cure.status == "untested"] == ["x"]

@@ -1,4 +1,4 @@
-"""The conductor of turns against simulated workers on a simulated GPU, and its statistics."""
+"""Turns, against simulated workers on a simulated GPU, and its statistics."""
 
 import random
 from dataclasses import replace
@@ -6,17 +6,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from orchestrator.measure.room import Room
 
 from benchmarks.invented import Machine, factorial, invent, planted
 from orchestrator.analysis.analyse import analyse
 from orchestrator.measure import turns
-from orchestrator.measure.turns import Conductor, Member, Rules
+from orchestrator.measure.needs import TaskNeeds
+from orchestrator.measure.turns import Interleaver, Member, Rules
 from orchestrator.model.benchmark import BuiltinTask, FunctionTask
 from orchestrator.model.cell import Cell
 from orchestrator.report.verdict import side_lines, verdict_lines
 from orchestrator.stats.linking import without_group_drift
 from orchestrator.stats.turns import are_plainly_apart, are_precise, typical_times
+from orchestrator.worker.protocol import Ended, Failure, TaskSpec, Waiting
 from orchestrator.worker.script.gate import leading_imports
 from orchestrator.worker.script.running import may_start_early
 
@@ -41,8 +42,8 @@ class Worker:
         self.card, self.sizes, self.is_exclusive = card, {"small": 1, "large": large}, is_exclusive
         self.results = {}
 
-    def send(self, request, *arguments):
-        self.answer = getattr(self, request, lambda *_: {})(*arguments)
+    def send(self, request):
+        self.answer = getattr(self, type(request).__name__.lower(), lambda *_: None)(*request)
 
     def reply(self):
         return self.answer
@@ -50,32 +51,32 @@ class Worker:
     def begin(self, name, how, patience):
         card, self.name, before = self.card, name, self.card.free
         if self.is_exclusive and set(card.held) - {self}:
-            return {"status": "failed", "reason": "the device is busy", "of_the_cell": True}
+            return Ended(Failure("crash", "the device is busy"), is_the_cells=True)
         card.held[self] = 1 + self.sizes[name]
         if card.free < 0:
             card.refusals += 1
             del card.held[self]
             self.results[name] = "failed"
-            return {"status": "failed", "reason": "OutOfMemoryError: CUDA out of memory"}
+            return Ended(Failure("crash", "OutOfMemoryError: CUDA out of memory"))
         in_turns = sum(size > 1 for size in card.held.values())
         card.most_in_turns[name] = max(card.most_in_turns.get(name, 0), in_turns)
-        memory = {"free": {"gpu": card.free * GB}, "taken": {"gpu": (before - card.free) * GB}}
-        return {"status": "waiting", "needs_more": True, **memory}
+        return Waiting(True, free={"gpu": card.free * GB}, taken={"gpu": (before - card.free) * GB})
 
-    def go_on(self, more, left_out=0, patience=None):
+    def turn(self, span, patience):
         self.card.now += 0.004
-        if more:
-            return {"status": "waiting", "needs_more": False, "seconds": 0.001}
-        self.card.held[self], self.results[self.name] = 1, "ok"
-        return {"status": "ok", "free": {"gpu": self.card.free * GB}}
+        return Waiting(seconds=0.001)
 
-    def vacate(self, wholly=True):
+    def end(self, span):
+        self.card.now += 0.004
+        self.card.held[self], self.results[self.name] = 1, "ok"
+        return Ended(free={"gpu": self.card.free * GB})
+
+    def vacate(self, wholly):
         self.card.restarts += bool(self.card.held.pop(self, None))
-        return {"free": {"gpu": self.card.free * GB}}
+        return {"gpu": self.card.free * GB}
 
     def finish(self):
         self.card.held.pop(self, None)
-        return {}
 
 
 @pytest.fixture
@@ -85,11 +86,11 @@ def card(monkeypatch):
     return card
 
 
-def run_a_round(card, room, sizes, is_exclusive=False):
+def run_a_round(card, needs, sizes, is_exclusive=False):
     workers = [Worker(card, size, is_exclusive) for size in sizes]
     members = [Member(Cell({"n": str(n)}), TASKS, worker) for n, worker in enumerate(workers)]
     rules = Rules(0.03, 1, lambda: True, lambda *_: None, lambda _: None, lambda: None)
-    Conductor(members, room, rules, random.Random(0)).run(TASKS)
+    Interleaver(members, needs, rules, random.Random(0)).run(TASKS)
     assert not card.held
     assert not any(member.failures for member in members)
     return [worker.results for worker in workers]
@@ -97,38 +98,38 @@ def run_a_round(card, room, sizes, is_exclusive=False):
 
 @pytest.mark.parametrize(("size", "at_once"), [(5, 4), (20, 2), (45, 1)])
 def test_only_as_many_are_alive_as_fit(card, size, at_once):
-    assert run_a_round(card, Room(), [size] * 4) == [{"small": "ok", "large": "ok"}] * 4
+    assert run_a_round(card, TaskNeeds(), [size] * 4) == [{"small": "ok", "large": "ok"}] * 4
     assert (card.most_in_turns, card.refusals) == ({"small": 4, "large": at_once}, 0)
 
 
 @pytest.mark.parametrize(("size", "restarts"), [(20, False), (45, True)])
 def test_processes_end_between_batches_only_where_they_are_in_the_way(card, size, restarts):
-    room = Room()
+    needs = TaskNeeds()
     for _ in range(2):
-        run_a_round(card, room, [size] * 4)
+        run_a_round(card, needs, [size] * 4)
     assert bool(card.restarts) == restarts
 
 
 @pytest.mark.parametrize("sizes", [[79] * 4, [2, 2, 2, 78]])
 def test_a_model_that_needs_the_whole_card_gets_it(card, sizes):
-    room = Room()
-    assert run_a_round(card, room, sizes) == [{"small": "ok", "large": "ok"}] * 4
+    needs = TaskNeeds()
+    assert run_a_round(card, needs, sizes) == [{"small": "ok", "large": "ok"}] * 4
     card.refusals = 0
-    assert run_a_round(card, room, sizes) == [{"small": "ok", "large": "ok"}] * 4
+    assert run_a_round(card, needs, sizes) == [{"small": "ok", "large": "ok"}] * 4
     assert card.refusals == 0
 
 
 def test_a_model_that_is_too_large_by_itself_fails_and_the_rest_go_on_in_turns(card):
-    room = Room()
-    results = run_a_round(card, room, [2, 2, 100])
+    needs = TaskNeeds()
+    results = run_a_round(card, needs, [2, 2, 100])
     assert [each["large"] for each in results] == ["ok", "ok", "failed"]
-    assert not room.alone
+    assert not needs.alone
 
 
 def test_a_gpu_that_takes_one_process_at_a_time(card):
-    room = Room()
+    needs = TaskNeeds()
     for _ in range(2):
-        assert run_a_round(card, room, [2] * 3, True) == [{"small": "ok", "large": "ok"}] * 3
+        assert run_a_round(card, needs, [2] * 3, True) == [{"small": "ok", "large": "ok"}] * 3
 
 
 def test_drift_and_interruptions_leave_the_ratio():
@@ -155,13 +156,13 @@ def test_a_noisy_mean_gets_more_turns(card, noise, least, most):
     rng = np.random.default_rng(0)
 
     class Noisy(Worker):
-        def go_on(self, more, left_out=0, patience=None):
-            return super().go_on(more) | {"seconds": rng.lognormal(-7, noise)}
+        def turn(self, *order):
+            return super().turn(*order)._replace(seconds=rng.lognormal(-7, noise))
 
     task = FunctionTask(name="small", reports={}, file="", function="")
     members = [Member(Cell({"n": n}), [task], Noisy(card, 1, False)) for n in "12"]
     rules = Rules(0.02, 1, lambda: True, lambda *_: None, lambda _: None, lambda: None)
-    Conductor(members, Room(), rules, random.Random(0)).run([task])
+    Interleaver(members, TaskNeeds(), rules, random.Random(0)).run([task])
     assert least < card.now / 2 < most
 
 
@@ -172,13 +173,15 @@ def test_on_a_gpu_a_noisy_built_in_gets_more_turns(card, on_gpu, noise, seconds)
     rng = np.random.default_rng(0)
 
     class Noisy(Worker):
-        def go_on(self, more, left_out=0, patience=None):
-            return super().go_on(more) | {"seconds": rng.lognormal(-7, noise)}
+        def turn(self, *order):
+            return super().turn(*order)._replace(seconds=rng.lognormal(-7, noise))
 
     tasks = [BuiltinTask(name="small", reports={}, file="", function="")] * 12
     members = [Member(Cell({"n": n}), tasks, Noisy(card, 1, False)) for n in "12"]
     rules = Rules(0.03, 1, lambda: True, lambda *_: None, lambda _: None, lambda: None)
-    Conductor(members, Room(), replace(rules, on_gpu=on_gpu), random.Random(0)).run(tasks[:1])
+    Interleaver(members, TaskNeeds(), replace(rules, on_gpu=on_gpu), random.Random(0)).run(
+        tasks[:1]
+    )
     assert card.now / 2 == pytest.approx(seconds, abs=0.02)
 
 
@@ -247,9 +250,9 @@ def test_only_leading_imports_run_ahead(source, count):
     ],
 )
 def test_a_command_starts_early_only_where_python_comes_first(command, may):
-    task = {"command": command, "steps": "auto", "metric": None, "cores": None}
+    task = TaskSpec("t", "command", {}, command=command, steps="auto")
     assert may_start_early(task) == may
-    assert not may_start_early({**task, "steps": None})
+    assert not may_start_early(task._replace(steps=None))
 
 
 def test_a_script_ends_early_only_where_its_gap_is_large_and_steady():

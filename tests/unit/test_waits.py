@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.diagnose.calls.profile import profile_from
 from orchestrator.diagnose.calls.shares import other_leads
 from orchestrator.worker.inspecting import inspection
 
@@ -52,7 +51,7 @@ def looked_into(monkeypatch, tmp_path_factory, tmp_path):
             while looking.goes_on():
                 names["clip"](cuda)
                 names["log"](cuda)
-            profile = profile_from(looking.result())
+            profile = looking.result()
         assert cuda.mode == "default" and cuda.synchronize.__name__ == "synchronize"
         return profile
 
