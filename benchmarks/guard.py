@@ -17,6 +17,7 @@ from orchestrator.worker.children import Child
 from orchestrator.worker.guard.choosing import Guard
 from orchestrator.worker.guard.denying import Denying
 from orchestrator.worker.guard.enclosure import Enclosure
+from orchestrator.worker.protocol import Job
 
 FILES = 4000
 WORKLOADS = """
@@ -66,19 +67,7 @@ timed("torch.save of 100 MB", lambda n: torch.save(weights, f"out/w{n}.pt"), ran
 def guard_for(way, project, root):
     (root / "data").mkdir(parents=True)
     (root / "data/.originals").symlink_to(project)
-    job = dict.fromkeys(
-        (
-            "is_container",
-            "is_a_commit",
-            "byte_code",
-            "downloads",
-            "compiled_code",
-            "profile",
-            "gpus",
-        )
-    )
-    job |= {"project": str(project), "folder": ".", "is_whole": True, "absent": [], "tasks": []}
-    guard = Guard({**job, "writable": [], "axes": {"env": {}}}, root, os.environ)
+    guard = Guard(Job(project=str(project), is_whole=True), root, os.environ)
     if way != "overlay":
         guard.files = root / "files"
         kind = Denying if way == "Landlock" else Enclosure

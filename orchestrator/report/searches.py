@@ -275,7 +275,7 @@ def _row_labels(answer: Answer, cells: Sequence[CellSummary]) -> list[str]:
 
 
 def cells_tables(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> list[Pivot]:
-    if not (cells and any(gap.metric == "time" for gap in answer.gaps)):
+    if not (cells and "time" in run.header.options.check):
         return []
     tasks = {name: task for task in run.header.tasks for name in task.reports}
     names = list(dict.fromkeys(f.benchmark for f in answer.findings if f.benchmark in tasks))

@@ -56,7 +56,8 @@ def test_the_reference_names_everything():
     for name, command in COMMANDS.items():
         assert f"`{name}`" in reference
         for option in (p for p in command.params if p.opts[0].startswith("-")):
-            assert any(f"`{word}" in reference for word in (*option.opts, *option.secondary_opts))
+            words = "|".join((*option.opts, *option.secondary_opts))
+            assert re.search(rf"`({words})(?![\w-])", reference), words
     keys = (ROOT / "docs/matrix.md").read_text() + (ROOT / "docs/hosts.md").read_text()
     for schema in (MatrixSchema, EntrySchema, SlurmSchema):
         assert [key for key in schema.model_fields if not re.search(rf"[`{{]{key}\b", keys)] == []

@@ -14,6 +14,7 @@ from orchestrator.model.errors import UsageError
 from orchestrator.spec.commands import command_tasks
 from orchestrator.spec.parse import parse_matrix
 from orchestrator.worker import failures, outputs, steady
+from orchestrator.worker.protocol import TaskSpec
 from orchestrator.worker.script import printed, timeline
 from orchestrator.worker.script.unsynchronized import early_read
 
@@ -21,7 +22,7 @@ from ..support.tables import imported, table
 
 
 def metric(text, regex=r"took (\S+)", unit="s", higher=False, skip=None, seconds=9):
-    task = {"metric": regex, "unit": unit, "higher": higher, "skip": skip}
+    task = TaskSpec("t", "command", {}, metric=regex, unit=unit, higher=higher, skip=skip)
     return printed.read_metric(text, task, None, seconds)
 
 

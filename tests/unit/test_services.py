@@ -23,6 +23,7 @@ from orchestrator.resolve.registry import monthly_releases
 from orchestrator.runtimes.apptainer import ApptainerImages
 from orchestrator.runtimes.protocol import Mounts
 from orchestrator.worker import headroom, variables
+from orchestrator.worker.protocol import Job
 
 from .test_reports import report_of
 
@@ -106,9 +107,7 @@ def test_singularity_is_told_its_gpu_and_starts_without_a_network_namespace(tmp_
 def test_an_axis_of_library_paths_keeps_the_driver(tmp_path, monkeypatch, value, kept):
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/lib:/.singularity.d/libs")
     axes = {"set": {}, "env": {"LD_LIBRARY_PATH": value}}
-    found = variables.for_benchmarks(
-        {"axes": axes, "import_paths": [], "root": tmp_path, "is_container": True}
-    )
+    found = variables.for_benchmarks(Job(axes=axes, root=str(tmp_path), is_container=True))
     assert found["LD_LIBRARY_PATH"] == f"{kept}/.singularity.d/libs"
 
 

@@ -1,5 +1,6 @@
 """An entry in a table of kinds must come with its other pieces, and be documented."""
 
+import ast
 import re
 from dataclasses import fields
 
@@ -24,7 +25,9 @@ REFERENCE = (ROOT / "docs/scripts.md").read_text() + (ROOT / "docs/matrix.md").r
 
 
 def source_of(package):
-    return "".join(path.read_text() for path in (ROOT / "orchestrator" / package).rglob("*.py"))
+    """Without its comments."""
+    files = (ROOT / "orchestrator" / package).rglob("*.py")
+    return "".join(ast.unparse(ast.parse(file.read_text())) for file in files)
 
 
 @pytest.mark.parametrize("name", AXIS_KINDS)
@@ -34,7 +37,7 @@ def test_an_axis_kind_is_acted_on(name):
         assert name in {field.name for field in fields(Request)}, "add it to Request"
         assert re.search(rf"request\.{name}\b", source_of("build")), "no recipe reads it"
     elif kind.changes == "process":
-        assert f'["axes"]["{name}"]' in source_of("worker"), "the worker never reads it"
+        assert f"job.axes['{name}']" in source_of("worker"), "the worker never reads it"
     else:
         assert name == "host", "only a host chooses the machine"
 

@@ -97,7 +97,7 @@ def test_a_slowdown_that_has_passed_is_still_reported(watching, called, reasons,
     for state in ((reasons, 1200, 85), (0, 1980, 50)):
         library.reasons, library.mhz, library.celsius = state
         library.wait_for_a_whole_poll()
-    assert started.stop() == {"spoiled": spoiled, "gpu_mhz": [1200, 1980], "gpu_celsius": 85}
+    assert started.stop() == (spoiled, [1200, 1980], 85)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_another_user_of_the_gpu(watching, before, during, after, is_spoiled):
     library.processes = during
     library.wait_for_a_whole_poll()
     library.processes = after
-    assert started.stop()["spoiled"] == (
+    assert started.stop().spoiled == (
         ["another process was using the GPU"] if is_spoiled else []
     )
 
@@ -123,7 +123,7 @@ def test_another_user_of_the_gpu(watching, before, during, after, is_spoiled):
 def test_another_user_that_a_container_cannot_list(watching, megabytes, display, busy, is_spoiled):
     library = Nvml()
     library.used, library.display, library.busy = megabytes << 20, display, busy
-    assert bool(watching(library).stop()["spoiled"]) == is_spoiled
+    assert bool(watching(library).stop().spoiled) == is_spoiled
 
 
 def test_a_gpu_that_reports_nothing_spoils_nothing(watching):
@@ -131,7 +131,7 @@ def test_a_gpu_that_reports_nothing_spoils_nothing(watching):
     library.reasons = library.mhz = library.celsius = None
     started = watching(library)
     library.wait_for_a_whole_poll()
-    assert started.stop() == {"spoiled": [], "gpu_mhz": [], "gpu_celsius": None}
+    assert started.stop() == ([], [], None)
 
 
 def test_an_unknown_gpu_is_an_error(watching):
@@ -147,7 +147,7 @@ def test_cpu_throttling_in_both_versions_of_cgroups(watching, tmp_path, line, se
     (tmp_path / "cpu.stat").write_text(line.format(5))
     started = watching(Nvml())
     (tmp_path / "cpu.stat").write_text(line.format(5 + seconds))
-    assert started.stop()["spoiled"] == spoiled
+    assert started.stop().spoiled == spoiled
 
 
 def test_the_idle_share_counts_only_periods_that_lie_within_the_steps(watching):

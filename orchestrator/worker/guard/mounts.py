@@ -67,7 +67,7 @@ def unshare() -> bool:
     return needs_a_user
 
 
-def prepare_layers(folder: Path) -> None:
+def _prepare_layers(folder: Path) -> None:
     """They go in memory where the disk can't hold one, as that of most containers can't."""
     for is_in_memory in (False, True):
         if is_in_memory:
@@ -105,7 +105,8 @@ class View:
 
     def __init__(self, folder: Path, likely: Iterable[str]) -> None:
         """Writes are `likely` in those places."""
-        self._folder, self._types = folder, mount_types()
+        self._folder, self._types = folder, mount_types()  # without our own, which hinder nothing
+        _prepare_layers(folder)
         self._split = {str(above) for point in self._types for above in Path(point).parents}
         self._likely = {up for path in map(Path, likely) for up in (path, *path.parents)}
         self._view, self._layer, self._overlays = folder / "view", folder / "layer", 0
@@ -139,7 +140,12 @@ class View:
             with contextlib.suppress(OSError):
                 if inner.is_dir():
                     self._make_folder(inner, self._layer)
-        if not _overlay(path, upper, work, target):
+        if _overlay(path, upper, work, target):
+            return
+        # Before Linux 5.13, a layer can't lie within the folder that it covers.
+        if Path(path) in self._folder.parents:
+            self._add_each(path, names_in(path))
+        else:
             self._show_read_only(path)
 
     def _add(self, path: str) -> None:
@@ -156,7 +162,7 @@ class View:
             self._make_folder(path, self._view)
             if path in self._split:
                 self._add_each(path, names_in(path))
-            elif not _is_empty(path):
+            elif not _is_empty(path) and Path(path) != self._folder:
                 self._add_folder(path)
         elif stat.S_ISREG(mode) and facts.st_size <= _LARGEST_COPY:
             shutil.copy2(path, target)

@@ -69,9 +69,8 @@ class Redirecting(Enclosure):
         policy, held = self.policy, []
         try:
             spaces = list(_NAMESPACES)[0 if mounts.unshare() else 1 :]
-            mounts.prepare_layers(self._layers)
-            layers = os.open(self._layers, os.O_PATH)
             view = mounts.View(self._layers, policy.likely)
+            layers = os.open(self._layers, os.O_PATH)
             real = view.enter([str(policy.shared), *policy.writable])
             if in_place:
                 _lay_over(policy, rereads_code)
