@@ -11,7 +11,7 @@ from ..stats.arrays import Bools, Floats, Ints
 from ..stats.budget import Decision
 from ..stats.contrast import Contrast
 from ..stats.rates import CONFIDENCE, FALSE_FINDING_RATE
-from .causes import Cause, causes_of, distinct, separating_cells
+from .causes import Hypothesis, causes_of, distinct, separating_cells
 from .design import Move
 from .pairs import DecidedSeries
 
@@ -64,7 +64,7 @@ class Attribution:
         decided_otherwise = (decision != Decision.UNDECIDED) & (sizes < typical / 2)
         return np.asarray(~changed & (apart | decided_otherwise))
 
-    def _causes_of(self, move: Move) -> Iterator[Cause]:
+    def _causes_of(self, move: Move) -> Iterator[Hypothesis]:
         decision, own = self._found.decision[move.places], self._found.contrast[move.places]
         usable = (own.degrees > 0) & ~self._decided.doubted[move.places]
         for sign, wanted in ((1, Decision.SLOWER), (-1, Decision.FASTER)):
@@ -79,7 +79,7 @@ class Attribution:
         hosts = self._design.hosts
         return self._found.mean_difference(old, new, bool((hosts[old] != hosts[new]).any()))
 
-    def _finding(self, cause: Cause) -> Finding:
+    def _finding(self, cause: Hypothesis) -> Finding:
         """Its ratio is that of the table: the mean over the pairs that changed like its first."""
         design, ids, sign = self._design, self._decided.ids, cause.sign
         changed = self._found.decision[cause.pairs] > Decision.SAME
@@ -121,7 +121,7 @@ class Attribution:
     def findings(self) -> list[Finding]:
         return _with_shares(list(map(self._finding, self._causes)))
 
-    def _rebound(self, cause: Cause) -> Cause | None:
+    def _rebound(self, cause: Hypothesis) -> Hypothesis | None:
         """The first later value of a speed-up's axis at which the cells are slower again."""
         (axis,) = cause.old_values
         budget = replace(self._found.budget, threshold=2 * self._half_threshold)
@@ -133,12 +133,12 @@ class Attribution:
             rise = self._mean(old, new)
             if rise.size > 0 and budget.is_change(rise):
                 was, values = {axis: cause.values[axis]}, {**cause.values, axis: code}
-                return Cause(1, was, values, False, cause.pairs[exists], old, new)
+                return Hypothesis(1, was, values, False, cause.pairs[exists], old, new)
         return None
 
     def rebounds(self) -> list[Finding]:
         """No pair of the verdict shows these, since each value is compared with the baseline."""
-        nearest: dict[str, Cause] = {}
+        nearest: dict[str, Hypothesis] = {}
         for cause in self._causes:
             is_plain = cause.sign < 0 and len(cause.old_values) == 1 and not cause.confounded
             if is_plain and (rebound := self._rebound(cause)):

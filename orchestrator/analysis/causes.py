@@ -13,7 +13,7 @@ _MOST_CONDITIONS = 3  # that are searched for. Beyond it, a cause names all that
 
 
 @dataclass(frozen=True, eq=False)
-class Cause:
+class Hypothesis:
     sign: int
     old_values: dict[int, int]  # of the axes that changed
     values: dict[int, int]  # their new values, and the conditions
@@ -48,7 +48,7 @@ def causes_of(
     unchanged: Bools,
     undecided: Bools,
     level: Floats,
-) -> Iterator[Cause]:
+) -> Iterator[Hypothesis]:
     """The masks are over the move's pairs. Every changed pair ends up in some cause."""
     old_values = {axis: old for axis, old, _ in move.changes}
     new_values = {axis: new for axis, _, new in move.changes if new != NULL}
@@ -73,11 +73,11 @@ def causes_of(
         covered = covered[np.argsort(~changed[covered], kind="stable")]
         confounded = len(old_values) > 1 or len(alike) > 1
         pairs, old, new = covered + move.places.start, move.old[covered], move.new[covered]
-        yield Cause(sign, old_values, values, confounded, pairs, old, new)
+        yield Hypothesis(sign, old_values, values, confounded, pairs, old, new)
         waiting[covered] = False
 
 
-def _only_steps_back(cause: Cause, other: Cause, design: Design) -> bool:
+def _only_steps_back(cause: Hypothesis, other: Hypothesis, design: Design) -> bool:
     """Whether a speed-up only leaves the cells where a slowdown holds. The reverse is news."""
     named = [(axis, old) for axis, old in cause.old_values.items() if old != NULL]
     return (
@@ -87,7 +87,9 @@ def _only_steps_back(cause: Cause, other: Cause, design: Design) -> bool:
     )
 
 
-def _joined(cause: Cause, others: Sequence[Cause], design: Design, level: Floats) -> Cause:
+def _joined(
+    cause: Hypothesis, others: Sequence[Hypothesis], design: Design, level: Floats
+) -> Hypothesis:
     """Where a condition is itself a change in the same direction, measure from before both."""
     own_size = cause.sign * (level[cause.new] - level[cause.old]).mean()
     for other in others:
@@ -113,7 +115,7 @@ def _joined(cause: Cause, others: Sequence[Cause], design: Design, level: Floats
     return cause
 
 
-def _repeats(cause: Cause, said: Cause, design: Design) -> bool:
+def _repeats(cause: Hypothesis, said: Hypothesis, design: Design) -> bool:
     """Of two causes that hold in the same cells: the same change, or one that only leads there.
 
     A build flag that is slower than its baseline is slower than the wheel that has no such flag.
@@ -122,11 +124,11 @@ def _repeats(cause: Cause, said: Cause, design: Design) -> bool:
     return cause.old_values.items() <= said.old_values.items() or bool(leads_there)
 
 
-def distinct(causes: Sequence[Cause], design: Design, level: Floats) -> list[Cause]:
+def distinct(causes: Sequence[Hypothesis], design: Design, level: Floats) -> list[Hypothesis]:
     """Each said once. A slowdown is left out only where another names its change and its cells."""
     slower = [cause for cause in causes if cause.sign > 0]
     news = [c for c in causes if not any(_only_steps_back(c, other, design) for other in slower)]
-    kept: dict[tuple[int, bytes], list[Cause]] = {}
+    kept: dict[tuple[int, bytes], list[Hypothesis]] = {}
     for cause in sorted(news, key=lambda cause: (len(cause.values), not cause.confounded)):
         alike = kept.setdefault((cause.sign, design.matching(cause.values).tobytes()), [])
         if not any(_repeats(cause, said, design) for said in alike):
@@ -134,7 +136,7 @@ def distinct(causes: Sequence[Cause], design: Design, level: Floats) -> list[Cau
     return [cause for alike in kept.values() for cause in alike]
 
 
-def separating_cells(cause: Cause, design: Design) -> list[dict[int, int]]:
+def separating_cells(cause: Hypothesis, design: Design) -> list[dict[int, int]]:
     """The old cell with one of the confounded axes changed, for each of them."""
     old, new = design.codes[cause.old[0]].tolist(), design.codes[cause.new[0]].tolist()
     found = []

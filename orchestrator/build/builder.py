@@ -213,6 +213,8 @@ class Builder:
         try:
             built = self._provide(target, log, may_build=True)
         except MatrixError as error:
+            if commands.are_stopping():  # so that it is no fault of the build's
+                raise
             with log.open("a", encoding="utf-8") as file:
                 file.write(f"\nfailed: {error}\n")
             raised = error.raised if isinstance(error, _ImportFails) else None

@@ -84,7 +84,7 @@ def import_(
     from datetime import datetime, timezone
 
     from ..importing.columns import Choices
-    from ..importing.timings import Source, runs_from
+    from ..importing.timings import TableFile, runs_from
     from ..model.run import Options
     from ..nightly.pages import write_index
     from ..report.publishing import report_on, write_beside
@@ -94,7 +94,7 @@ def import_(
     from .console import print_report_and_exit
 
     sources = [
-        Source(str(path), _contents(path), own)
+        TableFile(str(path), _contents(path), own)
         for path, own in zip(table, _labels(labels or [], len(table)), strict=True)
     ]
     options = Options(

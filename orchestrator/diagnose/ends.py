@@ -18,7 +18,8 @@ from ..worker.protocol import Ask
 from .cells import axis_values
 from .search.costs import CostExperiment, Costs
 from .search.symptom import Ends, compare_ends, ends_in
-from .symptoms import JUDGES, by_kind, not_judged, symptom_of
+from .symptoms import by_kind, not_judged, symptom_of
+from .symptoms.judges import JUDGES
 from .testbed import OF_THE_ENDS, Testbed, costs_by_round
 
 _OTHER_RANDOM_NUMBERS = (

@@ -37,7 +37,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Unit:
+class ColumnUnit:
     name: str = "s"
     higher: bool = False  # is more better?
     scale: float = 1.0
@@ -52,7 +52,7 @@ class Columns:
 
     name: int
     value: int
-    unit: Unit
+    unit: ColumnUnit
     round: int | None
     date: int | None
     labels: dict[str, int]  # all the others, which may be axes
@@ -62,13 +62,13 @@ def is_a_rate(heading: str) -> bool:
     return bool(_RATE.search(heading.lower()) or re.search(r"(?i)throughput|\bfps\b", heading))
 
 
-def unit_in(heading: str) -> Unit | None:
+def unit_in(heading: str) -> ColumnUnit | None:
     lowered = heading.lower()
     if rate := _RATE.search(lowered):
-        return Unit(f"{rate[1]}/s", higher=True)
+        return ColumnUnit(f"{rate[1]}/s", higher=True)
     last = _LAST_WORD.search(lowered)
     word = last[1] if last else lowered
-    return Unit(scale=_SECONDS[word]) if word in _SECONDS else None
+    return ColumnUnit(scale=_SECONDS[word]) if word in _SECONDS else None
 
 
 def _values_among(header: Sequence[str], choices: Choices) -> list[int]:
@@ -122,14 +122,14 @@ def chosen_axes(typed: Sequence[str], labels: Sequence[str], table: Table) -> li
     return [label for label in labels if label.lower() in map(str.lower, typed)]
 
 
-def _unit_of(heading: str, table: Table, choices: Choices) -> Unit:
+def _unit_of(heading: str, table: Table, choices: Choices) -> ColumnUnit:
     if choices.unit:
-        return unit_in(choices.unit) or Unit(choices.unit)
+        return unit_in(choices.unit) or ColumnUnit(choices.unit)
     plain = _PLAIN_TIME.fullmatch(heading.lower())
     if unit := unit_in(plain[1] if plain and plain[1] in _SECONDS else heading):
         return unit
     if is_a_rate(heading) or _SOUNDS_LIKE_A_TIME.search(heading.lower()):
-        return Unit("units", higher=is_a_rate(heading))  # a ratio needs only the direction
+        return ColumnUnit("units", higher=is_a_rate(heading))  # a ratio needs only the direction
     message = f'"{heading}" has no unit; give one, such as --unit ms or --unit images/s'
     raise table.error(table.header_line, message)
 

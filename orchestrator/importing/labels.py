@@ -24,7 +24,7 @@ _MOST_VALUES = 200  # of an axis whose cells have one timing each
 class Labels:
     records: list[Record]
     axes: list[str]
-    aside: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def _values(self, column: str) -> set[str]:
@@ -53,7 +53,7 @@ class Labels:
         return fmean(len(own) == 1 for own in cells.values()) >= 0.5
 
     def _set_aside(self, columns: Sequence[str]) -> None:
-        self.aside += columns
+        self.ignored += columns
         self.axes = self._without(columns)
 
     def _without(self, columns: Sequence[str]) -> list[str]:
@@ -156,7 +156,7 @@ class Labels:
         rest = [column for column in traits if column not in telling]
         settings = [c for c in rest if are_counts(self._values(c)) or not self._are_numbers(c)]
         self._keep_unlike_rows_apart(settings)
-        self.aside += [column for column in rest if column not in settings]
+        self.ignored += [column for column in rest if column not in settings]
 
     def _check_one_timing_a_cell(self, sure: Sequence[str], file: str) -> None:
         for column in (axis for axis in self.axes if axis not in sure):
@@ -185,9 +185,9 @@ class Labels:
             self._take_as_traits(self._traits(sure))
         if not self._has_repeats(self.axes):
             self._check_one_timing_a_cell(sure, file)
-        if self.aside:
-            were, they = ("were", "they look") if self.aside[1:] else ("was", "it looks")
+        if self.ignored:
+            were, they = ("were", "they look") if self.ignored[1:] else ("was", "it looks")
             self.notes.append(
-                f"{listed(self.aside, most=8)} {were} set aside, since {they} measured or "
+                f"{listed(self.ignored, most=8)} {were} set aside, since {they} measured or "
                 f"recorded rather than chosen. {_HOW_TO_CHOOSE}"
             )

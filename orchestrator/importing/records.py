@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from . import pytest_benchmark
-from .columns import Choices, Columns, Unit, columns_of, expected_header, is_header
+from .columns import Choices, Columns, ColumnUnit, columns_of, expected_header, is_header
 from .notation import read_dates, read_numbers
 from .tables import Table, read_table, text_of
 
@@ -33,7 +33,7 @@ class Sheet:
     records: list[Record]
 
     @property
-    def unit(self) -> Unit:
+    def unit(self) -> ColumnUnit:
         return replace(self.columns.unit, scale=1.0)
 
 

@@ -13,7 +13,7 @@ from ..model.errors import UsageError
 from ..model.run import Header, Options, Process, Result, RoundEnd, Run
 from ..model.text import listed
 from ..store.runs import new_run_id
-from .columns import Choices, Unit, axis_name, chosen_axes, is_a_known_axis
+from .columns import Choices, ColumnUnit, axis_name, chosen_axes, is_a_known_axis
 from .labels import Labels
 from .records import Record, Sheet, read_sheet
 from .spelling import lookalikes, respelled
@@ -22,7 +22,7 @@ Key = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
-class Source:
+class TableFile:
     file: str
     data: bytes
     labels: Mapping[str, str] = field(default_factory=dict)  # axis values, for all of its rows
@@ -73,7 +73,7 @@ def _processes(rows: Sequence[tuple[Key, Record]]) -> dict[tuple[Key, str], dict
     }
 
 
-def _run(rows: Sequence[tuple[Key, Record]], template: Header, unit: Unit) -> Run:
+def _run(rows: Sequence[tuple[Key, Record]], template: Header, unit: ColumnUnit) -> Run:
     notes = lookalikes(template.axes)
     cells = {
         key: Cell(axes, notes=tuple(notes[item] for item in axes.items() if item in notes))
@@ -98,7 +98,7 @@ def _run(rows: Sequence[tuple[Key, Record]], template: Header, unit: Unit) -> Ru
     return Run(header, processes, rounds)
 
 
-def _labels_of(sources: Sequence[Source], sheets: Sequence[Sheet]) -> list[dict[str, str]]:
+def _labels_of(sources: Sequence[TableFile], sheets: Sequence[Sheet]) -> list[dict[str, str]]:
     """Files that nothing else tells apart go by their names."""
     given = [{axis_name(a): value for a, value in source.labels.items()} for source in sources]
     for own, sheet in zip(given, sheets, strict=True):
@@ -148,7 +148,7 @@ def _check_every_file_has(columns: Sequence[str], sheets: Sequence[Sheet]) -> No
             )
 
 
-def _joined(sources: Sequence[Source], sheets: Sequence[Sheet], choices: Choices) -> Labels:
+def _joined(sources: Sequence[TableFile], sheets: Sequence[Sheet], choices: Choices) -> Labels:
     given, records = _labels_of(sources, sheets), list[Record]()
     earlier = Counter[object]()  # files with the same cells hold other processes of them
     for labels, sheet in zip(given, sheets, strict=True):
@@ -172,7 +172,7 @@ def _joined(sources: Sequence[Source], sheets: Sequence[Sheet], choices: Choices
     return found
 
 
-def _unit_of(sheets: Sequence[Sheet]) -> Unit:
+def _unit_of(sheets: Sequence[Sheet]) -> ColumnUnit:
     if other := next((sheet for sheet in sheets if sheet.unit != sheets[0].unit), None):
         raise UsageError(
             f"{sheets[0].table.file} is in {sheets[0].unit.name} and {other.table.file} in "
@@ -184,7 +184,7 @@ def _unit_of(sheets: Sequence[Sheet]) -> Unit:
 
 
 def runs_from(
-    sources: Sequence[Source], options: Options, now: datetime, choices: Choices
+    sources: Sequence[TableFile], options: Options, now: datetime, choices: Choices
 ) -> list[Run]:
     """Oldest first. An axis's baseline is the first value in all of the tables."""
     sheets = [read_sheet(source.data, source.file, choices) for source in sources]

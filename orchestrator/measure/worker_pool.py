@@ -74,13 +74,13 @@ class WorkerPool:
             own or self._starting.submit(self._start, *share)
             for own, share in zip(ready, shares, strict=True)
         ]
-        room = placement.alive - len(shares)
+        vacancies = placement.alive - len(shares)
         if placement.waiting:
             wait(started)
-            self._start_ahead(upcoming, min(room, max(placement.waiting, len(shares))))
+            self._start_ahead(upcoming, min(vacancies, max(placement.waiting, len(shares))))
         else:
             idle_cores = -ready.count(None) % placement.together
-            self._start_ahead(upcoming, min(room, idle_cores))
+            self._start_ahead(upcoming, min(vacancies, idle_cores))
             wait([*started, *(each for _, each in self._ahead)])
         return started
 

@@ -62,7 +62,7 @@ def _worth_a_note(run: Run, cells: list[CellSummary]) -> list[CellSummary]:
 def make_report(
     run: Run, folder: Path, rows: Sequence[str] = (), cols: Sequence[str] = ()
 ) -> Report:
-    cells, aside = summarize(run), []
+    cells, other_findings = summarize(run), []
     analysis = analysis_of(run, cells)
     if run.header.kind in SEARCHES:
         found, tables = _of_search(run, cells, folder)
@@ -80,7 +80,7 @@ def make_report(
             make_pivot(_with_telling_reference_first(run, analysis), analysis, cells, *layout)
         ]
     else:
-        verdict, aside = verdict_lines(run, analysis), side_lines(run, analysis)
+        verdict, other_findings = verdict_lines(run, analysis), side_lines(run, analysis)
         tables = [make_pivot(run, analysis, cells, rows, cols)]
         if are_untested(run, analysis.comparisons) and not (rows or cols):
             tables = list(map(in_a_screenful, tables))
@@ -93,7 +93,7 @@ def make_report(
         tables=[table for table in tables if table.rows],
         notes=[*cell_notes(_worth_a_note(run, cells), folder), *run_notes(run, analysis)],
         folder=folder,
-        aside=aside,
+        other_findings=other_findings,
         rows=split_axes(rows),
         cols=split_axes(cols),
     )

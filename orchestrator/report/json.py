@@ -165,7 +165,7 @@ def render(report: Report, width: int | None = None) -> str:
         {
             "run": run.header.id,
             "verdict": analysis.verdict,
-            "summary": "\n".join([*report.verdict, *report.aside]),
+            "summary": "\n".join([*report.verdict, *report.other_findings]),
             "findings": [_finding(f, analysis) for f in analysis.findings],
             "not_compared": [
                 {"benchmark": each.benchmark, "metric": each.metric, "reason": redact(each.reason)}

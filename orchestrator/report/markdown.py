@@ -51,7 +51,7 @@ def _details(report: Report) -> list[str]:
             for each in report.tables
             for part in (table(each.header, each.rows, each.figures), bullets(each.footnotes))
         ),
-        bullets([*report.aside, *report.notes]),
+        bullets([*report.other_findings, *report.notes]),
     ]
 
 

@@ -20,7 +20,7 @@ class Report:
     tables: list[Pivot]
     notes: list[str]
     folder: Path
-    aside: list[str] = field(default_factory=list)  # findings that make no regression
+    other_findings: list[str] = field(default_factory=list)  # findings that make no regression
     log_ends: dict[str, str] = field(default_factory=dict)  # of what failed
     rows: list[str] = field(default_factory=list)  # the axes that were asked for
     cols: list[str] = field(default_factory=list)

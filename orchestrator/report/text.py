@@ -91,6 +91,6 @@ def render(report: Report, width: int | None = None) -> str:
         wrapped(report.verdict, width),
         "\n".join([wrapped([report.context], width), *tables[:1]]),
         *tables[1:],
-        wrapped(report.aside, width),
+        wrapped(report.other_findings, width),
         wrapped([*report.notes, f"Stored in {report.folder}"], width),
     )

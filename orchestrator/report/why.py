@@ -6,7 +6,7 @@ from pathlib import Path
 from ..analysis.cells import CellSummary
 from ..model.answer import Answer, BisectStep, Cause, Explanation, Gap, Why
 from ..model.axes import family
-from ..model.metrics import FAILURE, METRICS, subject_of
+from ..model.metrics import METRICS, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
 from ..spec.values import numbers
@@ -44,14 +44,10 @@ def _step_of(run: Run, benchmark: str) -> str | None:
 
 def headline(run: Run, why: Why, gap: Gap) -> str:
     if not (gap.ratio and gap.interval and gap.costs):
-        what = (
-            f"{gap.benchmark} fails with"
-            if gap.metric == FAILURE
-            else f"The output of {gap.benchmark} changes with"
-        )
-        return sentence(
-            f"{what} {why.bad}, against {why.good}" + (f": {why.detail}" if why.detail else "")
-        )
+        subject = subject_of(*gap.quantity)
+        subject = subject if subject == gap.benchmark else subject[0].upper() + subject[1:]
+        what = f"{subject} {METRICS[gap.metric].words[0]}s with {why.bad}, against {why.good}"
+        return sentence(f"{what}: {why.detail}" if why.detail else what)
     task = next((task for task in run.header.tasks if gap.benchmark in task.reports), None)
     good, bad = (cost_text(cost, gap.metric, task, min(gap.costs)) for cost in gap.costs)
     step = _step_of(run, gap.benchmark) if gap.metric == "time" else None

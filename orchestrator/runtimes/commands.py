@@ -66,6 +66,10 @@ def run_on_terminal(command: Sequence[str], variables: Mapping[str, str]) -> int
             process.terminate()
 
 
+def are_stopping() -> bool:
+    return _stopping.is_set()
+
+
 def stop_all() -> None:
     _stopping.set()
     for group in list(_running):

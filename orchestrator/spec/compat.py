@@ -59,20 +59,22 @@ class _Case:
         return None if cuda == "cpu" else cuda
 
     @property
-    def official_wheel(self) -> tables.Release | None:
+    def official_wheel(self) -> tables.TorchRelease | None:
         kind = parse_torch(self.request.torch or "").kind
         return (
             self.expected.release if (self.request.install, kind) == ("wheel", "release") else None
         )
 
     @property
-    def stands_for(self) -> tables.Release | None:
+    def stands_for(self) -> tables.TorchRelease | None:
         """The release whose needs `latest` or `nightly` is judged by."""
         if not self.request.torch or parse_torch(self.request.torch).kind not in _MOVING:
             return None
         if self.given.names_torch or not self.python:
             return tables.newest_release()
-        fitting = [r for r in tables.releases().values() if self.python in tables.Span(*r.python)]
+        fitting = [
+            r for r in tables.releases().values() if self.python in tables.VersionRange(*r.python)
+        ]
         return fitting[-1] if fitting else tables.newest_release()
 
     @property
@@ -116,7 +118,7 @@ def _no_such_torch(case: _Case) -> str | None:
 def _python_out_of_range(case: _Case) -> str | None:
     if case.python is None:
         return None
-    if case.python not in tables.Span(_OLDEST_PYTHON):
+    if case.python not in tables.VersionRange(_OLDEST_PYTHON):
         return f"benchmarks need Python {_OLDEST_PYTHON} or later"
     if case.request.compiles_torch:
         span = source_limits.python_span(case.needs)
@@ -126,9 +128,9 @@ def _python_out_of_range(case: _Case) -> str | None:
     # A dated nightly may be older than the tables' newest release. Its index will tell.
     is_dated = str(case.request.torch).startswith("nightly:")
     release = case.official_wheel or (None if is_dated else case.stands_for)
-    if release and case.python not in (span := tables.Span(*release.python)):
-        newer_than_known = release is tables.newest_release() and case.python in tables.Span(
-            span.first
+    if release and case.python not in (span := tables.VersionRange(*release.python)):
+        newer_than_known = (
+            release is tables.newest_release() and case.python in tables.VersionRange(span.first)
         )
         if not newer_than_known:
             return f"{case.torch_name} has wheels for Python {span}, not {case.python}"
@@ -246,7 +248,7 @@ def _wrong_for_this_gpu(case: _Case) -> str | None:
     span = tables.toolkits_for_arch(75 if case.arch == 75 else case.arch // 10 * 10)
     # PTX, which NVIDIA's own builds have, serves newer GPUs. Nothing serves older ones.
     has_ptx = "+PTX" in dict(request.build).get(ARCH_LIST, "") or request.install == "preinstalled"
-    if span and cuda not in span and (not has_ptx or cuda in tables.Span(span.first)):
+    if span and cuda not in span and (not has_ptx or cuda in tables.VersionRange(span.first)):
         return f"{subject} has no code for this GPU (sm_{case.arch}), which needs {span}"
     return None
 

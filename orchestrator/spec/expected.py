@@ -14,7 +14,7 @@ class Expected:
     """None is "not known"."""
 
     torch: str | None
-    release: tables.Release | None
+    release: tables.TorchRelease | None
     cuda: str | None  # a version, or "cpu"
     bundled_cudnn: str | None
 
@@ -43,7 +43,7 @@ def expect(request: Request, torch: str | None = None) -> Expected:
 
 
 def _default_toolkit(
-    request: Request, release: tables.Release | None, image: tables.NvcrImage | None
+    request: Request, release: tables.TorchRelease | None, image: tables.NvcrImage | None
 ) -> str | None:
     if is_nvcr(request.base):
         return image.cuda if image else None
@@ -59,9 +59,9 @@ def default_python(
     One that is `installed` comes before one that would have to be fetched.
     """
     ours = [request for request in requests if request.python == DEFAULT]
-    spans = [tables.Span(*release.python) for r in ours if (release := expect(r).release)]
+    spans = [tables.VersionRange(*release.python) for r in ours if (release := expect(r).release)]
     if names_torch and any(request.torch in ("latest", "nightly") for request in ours):
-        spans.append(tables.Span(tables.newest_release().python[0]))
+        spans.append(tables.VersionRange(tables.newest_release().python[0]))
     minor = numbers(running)[1]
     nearest = [f"3.{n}" for n in sorted(range(8, minor + 4), key=lambda n: abs(n - minor))]
     fitting = [version for version in nearest if all(version in span for span in spans)]

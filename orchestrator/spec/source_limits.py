@@ -22,16 +22,20 @@ def _neighbours(version: str) -> tuple[str, str]:
     return before[-1] if before else version, after[0] if after and before else version
 
 
-def toolkit_span(version: str) -> tables.Span | None:
+def toolkit_span(version: str) -> tables.VersionRange | None:
     older, newer = (tables.source_needs(each) for each in _neighbours(version))
-    return tables.Span(older.cuda.first, newer.cuda.last) if older and newer else None
+    return tables.VersionRange(older.cuda.first, newer.cuda.last) if older and newer else None
 
 
-def python_span(needs: CommitNeeds) -> tables.Span | None:
+def python_span(needs: CommitNeeds) -> tables.VersionRange | None:
     older, newer = (tables.release_of(each) for each in _neighbours(needs.version or ""))
     first = needs.oldest_python or (older.python[0] if older else None)
     is_open = newer is None or newer is tables.newest_release()
-    return tables.Span(first, None if is_open or not newer else newer.python[1]) if first else None
+    return (
+        tables.VersionRange(first, None if is_open or not newer else newer.python[1])
+        if first
+        else None
+    )
 
 
 def choose_toolkit(installed: Sequence[str], version: str | None) -> str | None:
@@ -47,7 +51,7 @@ def compiler_problem(name: str, needs: CommitNeeds, gcc: str, cuda: str | None) 
     known = tables.source_needs(_neighbours(needs.version or "")[0])
     oldest = needs.oldest_gcc or (known.gcc if known else None)
     fix = "name another compiler as build.CXX"
-    if oldest and gcc not in tables.Span(oldest):
+    if oldest and gcc not in tables.VersionRange(oldest):
         return f"{name} needs gcc {oldest} or later, and the compiler is gcc {gcc}; {fix}"
     newest = tables.newest_gcc(cuda) if cuda else None
     if newest and numbers(gcc)[0] > newest:

@@ -16,7 +16,7 @@ from .guard.choosing import Guard
 from .notes import Notes
 from .protocol import Ask, Ended, Failure, How, Job, Order, Reply, TaskSpec, Waiting, decode, encode
 from .results import Profile
-from .variables import with_caches_in
+from .variables import with_caches_in, with_gpus
 
 _START_SECONDS = 600  # for an import from a cold network disk
 
@@ -80,13 +80,22 @@ class FunctionRunner:
         self._process: _TimedProcess | None = None
         self._import_failure: Failure | None = None
         self._ran: list[str] = []
+        self._gpus = 1
         self._owes_a_fingerprint = False
         self.has_begun = False  # and so holds more than an import takes
 
-    def load(self, _: object, cpus: Sequence[int]) -> None:
+    def _make_visible(self, gpus: int) -> None:
+        """A process keeps those that it started with."""
+        if gpus != self._gpus:
+            self.close()
+        self._gpus = gpus
+
+    def load(self, task: TaskSpec | None, cpus: Sequence[int]) -> None:
         """Start a process and import torch, which doesn't touch the device."""
+        self._make_visible(task.gpus if task else self._gpus)
         if not self._process:
-            self._process = _TimedProcess(self._job, self._variables, self._guard, cpus)
+            variables = with_gpus(self._variables, self._gpus)
+            self._process = _TimedProcess(self._job, variables, self._guard, cpus)
             self._import_failure = self._process.ask(["load"], _START_SECONDS)
             self._notes.startup["import_torch"] = time.perf_counter() - self._process.child.started
             self._ran = []
@@ -117,6 +126,7 @@ class FunctionRunner:
         return self._notes.clean(answer) if isinstance(answer, Failure) else answer
 
     def begin(self, task: TaskSpec, cpus: Sequence[int], how: How) -> Reply:
+        self._make_visible(task.gpus)
         if failure := self._open(cpus):
             return Ended(failure, is_the_cells=True)
         self._task, self._seconds_left = task, task.timeout

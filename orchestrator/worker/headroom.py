@@ -10,7 +10,7 @@ from typing import Iterator, Mapping, Sequence
 
 from .family import descendants
 from .machine import cgroup_folders, cpu_quota, read_text
-from .nvml import Gpu
+from .nvml import NvmlDevice
 
 _LIMITS = (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes"))
 
@@ -53,7 +53,7 @@ def usable_cores() -> int:
     return max(1, int(min(len(os.sched_getaffinity(0)), cpu_quota() or math.inf)))
 
 
-def free_memory(gpus: Sequence[Gpu], asked_for: int) -> dict[str, int]:
+def free_memory(gpus: Sequence[NvmlDevice], asked_for: int) -> dict[str, int]:
     """In bytes. A GPU that can't be asked counts as full."""
     free = {"host": free_on_the_host()}
     if asked_for:

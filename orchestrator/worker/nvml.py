@@ -25,7 +25,7 @@ class _Sample(ctypes.Structure):
     _fields_ = (("microseconds", ctypes.c_ulonglong), ("value", ctypes.c_ulonglong))
 
 
-class Gpu:
+class NvmlDevice:
     """One GPU, found by UUID. Raises OSError where NVML or the GPU is absent."""
 
     def __init__(self, uuid: str) -> None:
@@ -111,7 +111,7 @@ def every_gpu() -> list[dict[str, Any]]:
         library.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle))
         library.nvmlDeviceGetUUID(handle, uuid, 96)
         library.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor))
-        identity = Gpu(uuid.value.decode()).identity()
+        identity = NvmlDevice(uuid.value.decode()).identity()
         found.append(
             {
                 "index": index,

@@ -22,7 +22,7 @@ from .guard.paths import remove_tree
 from .inspecting.opened import OpenedFiles
 from .inspecting.packages import installed_packages
 from .notes import Notes
-from .nvml import Gpu
+from .nvml import NvmlDevice
 from .script.running import ScriptRunner
 from .signals import announce
 from .watch import Watch
@@ -62,7 +62,7 @@ class Supervisor:
         self._gpus = []
         for uuid in job.gpus:
             with contextlib.suppress(OSError):
-                self._gpus.append(Gpu(uuid))
+                self._gpus.append(NvmlDevice(uuid))
                 facts.update(self._gpus[0].identity())
         self._notes = Notes(facts, job.secrets)
         self._notes.hide({n: v for n, v in os.environ.items() if n not in job.axes["env"]})

@@ -103,7 +103,7 @@ def _answer(server: _Server, request: str, *arguments: object) -> object:
         summary = (str(error).strip().splitlines() or [""])[0][:300]
         named = f"{type(error).__name__}: {summary}".rstrip(": ")
         reason = summary if isinstance(error, failures.Explained) else named
-        gpus = len(server.job.gpus)
+        gpus = len(os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split())
         return Failure("crash", failures.with_gpu_advice(reason, traceback.format_exc(), gpus))
 
 

@@ -108,6 +108,14 @@ def with_caches_in(variables: Mapping[str, str], job: Job, folder: Path) -> dict
     return _overridden(variables, job, {name: str(folder / name) for name in _CACHES})
 
 
+def with_gpus(variables: Mapping[str, str], count: int) -> dict[str, str]:
+    """The worker has as many as any of its benchmarks needs."""
+    own = dict(variables)
+    if visible := own.get("CUDA_VISIBLE_DEVICES"):
+        own["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[:count])
+    return own
+
+
 def changed(now: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """Those that a process set for itself."""
     return {name: value for name, value in now.items() if given.get(name) != value}

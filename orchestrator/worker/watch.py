@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Sequence
 
 from . import machine
-from .nvml import Gpu
+from .nvml import NvmlDevice
 from .protocol import Conditions
 
 # The software power cap (0x4) is left out: it is the normal state of a GPU at full load.
@@ -39,11 +39,11 @@ def _thermal_events(cpus: Sequence[int]) -> list[str]:
     return [machine.read_text(root / f"cpu{n}/thermal_throttle/core_throttle_count") for n in cpus]
 
 
-def _holds_a_context(gpu: Gpu) -> bool:
+def _holds_a_context(gpu: NvmlDevice) -> bool:
     return (gpu.bytes_in_use() or 0) > _SMALLEST_CONTEXT_BYTES
 
 
-def _has_another_user(gpu: Gpu) -> bool:
+def _has_another_user(gpu: NvmlDevice) -> bool:
     """In a container, recent drivers list none of the host's processes. Their memory shows."""
     if gpu.process_count():
         return True
@@ -56,7 +56,7 @@ def _has_another_user(gpu: Gpu) -> bool:
     return False
 
 
-def idle_share(gpu: Gpu, start: float, end: float) -> float | None:
+def idle_share(gpu: NvmlDevice, start: float, end: float) -> float | None:
     """Between two times of day. None if none of the driver's periods fits."""
     samples = gpu.load_samples()
     periods = zip(samples, samples[1:])
@@ -67,7 +67,7 @@ def idle_share(gpu: Gpu, start: float, end: float) -> float | None:
 class Watch:
     """Starts when made. Make it before our own processes touch the GPU, stop it after."""
 
-    def __init__(self, gpus: Sequence[Gpu], cpus: Sequence[int]) -> None:
+    def __init__(self, gpus: Sequence[NvmlDevice], cpus: Sequence[int]) -> None:
         self._gpus, self._cpus = gpus, cpus
         self._spoiled: set[str] = set()
         self._clocks: list[int] = []

@@ -91,6 +91,21 @@ def test_kill_9_during_build(project, tmp_path, library):
     assert [round(c["benchmarks"]["work"]["seconds"] * 1000) for c in cells] == list(range(1, 9))
 
 
+def test_a_build_that_is_interrupted_has_not_failed(project, library):
+    began = project.notes / "began"
+    backend = f"import time\nprint('error: harmless')\nopen('{began}', 'w')\ntime.sleep(600)"
+    library.commit("Hang", {"backend.py": backend})
+    project.matrix("source.mylib: main", LIBRARY_MATRIX)
+    with project.start("build") as process:
+        wait_until(began.exists)
+        process.send_signal(signal.SIGINT)
+        printed = "".join(process.communicate(timeout=30))
+    assert (process.returncode, "FAILED" in printed) == (130, False)
+    assert "not built yet" in "".join(
+        vars(project.run("bench", code=3))[k] for k in ("stdout", "stderr")
+    )
+
+
 def test_kill_9_during_bench(project, tmp_path):
     project.printing("10 * A", "env.A: [1, 2]")
     resume, kept = killed_again_and_again(project, tmp_path, ["bench", "--rounds", 16], 14, 0.4)

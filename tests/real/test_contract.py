@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.hosts.machine import Machine
 from orchestrator.model.cell import Environment
-from orchestrator.model.device import Device
+from orchestrator.model.device import Device, Gpu
 from orchestrator.model.errors import MatrixError
 from orchestrator.runtimes.apptainer import ApptainerImages
 from orchestrator.runtimes.container import rooted
@@ -109,3 +109,24 @@ def test_podman_builds_and_measures(project, podman, index, library, make_compil
     ]
     assert "Podman" in project.run("doctor").stdout
     assert len(project.json("clean", "--all")["removed"]) > 2
+
+
+def test_each_benchmark_sees_only_the_gpus_that_it_asked_for(bare_python):
+    seen = "len(os.environ['CUDA_VISIBLE_DEVICES'].split(','))"
+    files = {"files/b.py": f"import os\ndef bench_f():\n print({seen})\n return int".encode()}
+    command = f'python -c "import os; print({seen})"'
+    tasks = [
+        TaskSpec(f"{kind}{n}", kind, {kind: None}, gpus=n, file="b.py", function="bench_f")
+        for kind in ("file", "command")
+        for n in (2, 1)
+    ]
+    tasks = [task._replace(command=command) for task in tasks]
+    device = Device(tuple(Gpu(n, f"GPU-{n}", "H", (9, 0), "580") for n in range(2)))
+    environment = Environment("venv", bare_python, bare_python)
+    with contextlib.closing(
+        Worker(Machine().runtimes["venv"].open(environment, device, Mounts()))
+    ) as worker:
+        worker.start(Job(tasks=tasks), pack(files))
+        worker.run([task.name for task in tasks], Timed())
+        log = worker.finish().log
+    assert [line for line in log.splitlines() if line.isdigit()] == ["2", "1", "2", "1"], log

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from orchestrator.importing.columns import Choices
-from orchestrator.importing.timings import Source, runs_from
+from orchestrator.importing.timings import TableFile, runs_from
 from orchestrator.model.run import Options
 from orchestrator.report.assemble import make_report
 
@@ -25,7 +25,7 @@ def table(axes, ms, rounds=8, benchmarks=("step",), noise=0.005):
 def runs_of(*tables, labels=(), paths=(), **choices):
     data = [each.encode() if isinstance(each, str) else each for each in tables]
     paths = paths or [f"t{n or ''}.csv" for n in range(len(data))]
-    sources = [Source(paths[n], own, *labels[n : n + 1]) for n, own in enumerate(data)]
+    sources = [TableFile(paths[n], own, *labels[n : n + 1]) for n, own in enumerate(data)]
     return runs_from(sources, Options(), datetime.now(timezone.utc), Choices(**choices))
 
 

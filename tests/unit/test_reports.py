@@ -7,14 +7,14 @@ from collections import Counter
 
 import pytest
 
-from orchestrator.model.answer import Cure, Explanation
+from orchestrator.model.answer import Cure
 from orchestrator.model.axes import describe_some
 from orchestrator.model.errors import UsageError
 from orchestrator.report import csv as csv_format
 from orchestrator.report import html, markdown, text
 from orchestrator.report import json as json_format
 from orchestrator.report.assemble import make_report
-from orchestrator.report.explanation import explain_tables
+from orchestrator.report.explanation import cure_outcome
 from orchestrator.report.wording import contrasted
 from orchestrator.store.nightly_state import NightlyStateFile
 from orchestrator.store.runs import Results, RunFolder
@@ -156,4 +156,4 @@ def test_cells_are_not_named_by_all_the_axes_that_move_together():
 @pytest.mark.parametrize(("recovers", "words"), [(0.0, "no effect"), (-3.4, "makes it worse")])
 def test_a_cure_that_harms_is_not_said_to_have_no_effect(recovers, words):
     cure = Cure("set.sdpa", "efficient", "no effect", recovers, (recovers - 0.05, recovers + 0.05))
-    assert explain_tables(Explanation("b", "run", cures=(cure,)))[0].rows[0][-1] == words
+    assert cure_outcome(cure) == words

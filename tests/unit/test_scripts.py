@@ -16,6 +16,7 @@ from orchestrator.spec.parse import parse_matrix
 from orchestrator.worker import failures, outputs, steady
 from orchestrator.worker.protocol import TaskSpec
 from orchestrator.worker.script import printed, timeline
+from orchestrator.worker.script.pipes import ClockReads
 from orchestrator.worker.script.unsynchronized import early_read
 
 from ..support.tables import imported, table
@@ -189,7 +190,7 @@ def test_the_host_and_the_gpu_still_overlap(host, device):
 
 def test_a_clock_that_did_not_wait_is_named_unless_the_figure_came_from_others():
     def line(where, times, backlog):
-        return {"where": where, "times": times, "backlogs": [backlog] * len(times)}
+        return ClockReads(where, times, [backlog] * len(times))
 
     start, early, late = line("t:1", [0], 0), line("t:2", [0.002], 0.02), line("t:3", [0.5], 0)
     assert early_read([start, early], metric("took 0.002001")) == "t:2"

@@ -74,7 +74,7 @@ def watching(monkeypatch, tmp_path):
     def start(library, uuid=UUID):
         fake = SimpleNamespace(**{**vars(nvml.ctypes), "CDLL": lambda _: library})
         monkeypatch.setattr(nvml, "ctypes", fake)
-        return watch.Watch([nvml.Gpu(uuid)], cpus=[])
+        return watch.Watch([nvml.NvmlDevice(uuid)], cpus=[])
 
     return start
 
@@ -111,9 +111,7 @@ def test_another_user_of_the_gpu(watching, before, during, after, is_spoiled):
     library.processes = during
     library.wait_for_a_whole_poll()
     library.processes = after
-    assert started.stop().spoiled == (
-        ["another process was using the GPU"] if is_spoiled else []
-    )
+    assert started.stop().spoiled == (["another process was using the GPU"] if is_spoiled else [])
 
 
 @pytest.mark.parametrize(
@@ -152,5 +150,5 @@ def test_cpu_throttling_in_both_versions_of_cgroups(watching, tmp_path, line, se
 
 def test_the_idle_share_counts_only_periods_that_lie_within_the_steps(watching):
     watching(Nvml()).stop()
-    assert watch.idle_share(nvml.Gpu(UUID), 0.5, 3.5) == pytest.approx(0.4)
-    assert watch.idle_share(nvml.Gpu(UUID), 1.5, 2.5) is None
+    assert watch.idle_share(nvml.NvmlDevice(UUID), 0.5, 3.5) == pytest.approx(0.4)
+    assert watch.idle_share(nvml.NvmlDevice(UUID), 1.5, 2.5) is None

@@ -98,10 +98,10 @@ def _python_leads(good: Profile, slow: Profile, lost: float) -> Iterator[Call]:
             yield from _sampled(each.name, where, earlier(each), each.seconds, lost)
 
 
-def _within(calls: Sequence[Call], room: float) -> list[Call]:
+def _within(calls: Sequence[Call], left: float) -> list[Call]:
     """They were timed at another moment than the gap, and so may add up to more than it."""
     total = sum(call.share for call in calls)
-    return [replace(call, share=call.share * min(1, room / total)) for call in calls]
+    return [replace(call, share=call.share * min(1, left / total)) for call in calls]
 
 
 def _growth(good: Profile, slow: Profile) -> float:
@@ -120,16 +120,16 @@ def share_out(
     is_real = not any(name in slow.operators for name in _FAST_PATHS)
     replayed = [_replayed(replay, bare_backward, lost, is_real) for replay in replays]
     sure = _within([c for c in replayed if c.status != "unproved" and c.share >= NEGLIGIBLE], 1)
-    room = 1 - sum(call.share for call in sure)
+    left = 1 - sum(call.share for call in sure)
     # With no recorder, the sampler can't tell a function's own time from its calls into torch.
     in_torch = max(_growth(good, slow), 0) / lost if slow.torch_calls is None else 0
     leads = [c for c in _python_leads(good, slow, lost) if c.share >= _WORTH_A_MENTION]
     # Python code that a proved call runs has been counted with it.
-    leads = [c for c in _within(leads, max(room - in_torch, 0)) if c.share >= _WORTH_A_MENTION]
-    room -= sum(call.share for call in leads)
-    doubtful = [replace(c, share=min(c.share, room)) for c in replayed if c.status == "unproved"]
+    leads = [c for c in _within(leads, max(left - in_torch, 0)) if c.share >= _WORTH_A_MENTION]
+    left -= sum(call.share for call in leads)
+    doubtful = [replace(c, share=min(c.share, left)) for c in replayed if c.status == "unproved"]
     calls = [*sure, *leads, *(call for call in doubtful if call.share >= _WORTH_A_MENTION)]
-    return tuple(sorted(calls, key=lambda call: -call.share)), max(room, 0.0)
+    return tuple(sorted(calls, key=lambda call: -call.share)), max(left, 0.0)
 
 
 def _new_waits(good: Profile, slow: Profile) -> Iterator[str]:

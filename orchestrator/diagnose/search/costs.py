@@ -17,7 +17,7 @@ from ...stats.contrast import Contrast
 from ...stats.fit import Fit, fit_levels
 from ...stats.pairs import FIRST_GIVING_UP, STATES
 from ...stats.rates import CONFIDENCE
-from .symptom import Experiment, Placement, Point
+from .symptom import Experiment, Placed, Point
 
 # Takes points, quantities and a number of rounds, and returns each round's costs. What failed has
 # no cost, and nothing at all is measured where the first point can't be built.
@@ -171,7 +171,7 @@ class Costs(Generic[Point]):
 
     def _by_known_noise(
         self, experiment: CostExperiment[Point], quantity: Quantity, gap: Contrast
-    ) -> Placement | None:
+    ) -> Placed | None:
         """In one or two rounds, by the noise that the ends showed, unless one is an outlier."""
         one_round, sign = replace(gap, error=gap.error * np.sqrt(gap.rounds)), np.sign(gap.size)
         noise, steps = float(one_round.margin(_LEANING)) / 2, list[tuple[float, float]]()
@@ -192,28 +192,28 @@ class Costs(Generic[Point]):
             if is_plain and before + after > experiment.threshold:
                 error = one_round.error / math.sqrt(len(steps))
                 rest = replace(one_round, estimate=np.asarray(sign * after), error=error)
-                return Placement("bad" if before > after else "good", float(sign * before), rest)
+                return Placed("bad" if before > after else "good", float(sign * before), rest)
         return None
 
     def place(
         self, probe: Point, ends: tuple[Point, Point], quantity: Quantity, gap: Contrast
-    ) -> Placement:
+    ) -> Placed:
         """Between fresh runs of both ends, so that an earlier wrong turn shows as a lost gap."""
         (low, high), sign = ends, math.copysign(1, gap.size)
         experiment = self.experiment([probe, low, high])
         if not self.options.rounds and (plain := self._by_known_noise(experiment, quantity, gap)):
             return plain
-        rounds, placed = _FIRST_ROUNDS - experiment.rounds, Placement("unsure")
+        rounds, placed = _FIRST_ROUNDS - experiment.rounds, Placed("unsure")
         while experiment.more([quantity], rounds):
             if not experiment.has(quantity, probe):
-                return Placement("broken")
+                return Placed("broken")
             if not experiment.has(quantity, low, high):
-                return Placement("unsure")
+                return Placed("unsure")
             before, after, whole = (
                 experiment.between(quantity, *pair) for pair in ((low, probe), (probe, high), ends)
             )
             lean = experiment.contrast(quantity, {probe: 2 * sign, low: -sign, high: -sign})
-            placed = Placement("bad" if lean.size > 0 else "good", before.size, after)
+            placed = Placed("bad" if lean.size > 0 else "good", before.size, after)
             if sign * whole.size + whole.margin(_LEANING) < experiment.threshold:
                 return placed._replace(side="unsure")
             if lean.shows(_SURE) or (before.shows(_LEANING) and after.shows(_LEANING)):

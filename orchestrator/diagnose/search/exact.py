@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...model.answer import Gap, Quantity
 from ...model.findings import PairState
 from ...stats.contrast import Contrast
-from .symptom import Experiment, Placement, Point
+from .symptom import Experiment, Placed, Point
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class Exact(Experiment[Point]):
 
     def place(
         self, probe: Point, ends: tuple[Point, Point], quantity: Quantity, gap: Contrast
-    ) -> Placement:
+    ) -> Placed:
         if not self.has(quantity, probe):
-            return Placement("broken")
+            return Placed("broken")
         is_unchanged = not self.between(quantity, ends[0], probe).size
         rest = self.between(quantity, probe, ends[1])
-        return Placement("good" if is_unchanged else "bad", rest=rest)
+        return Placed("good" if is_unchanged else "bad", rest=rest)

@@ -53,7 +53,7 @@ class Experiment(ABC, Generic[Point]):
         return is_known and self.gap(quantity, old, new).state in ("slower", "faster")
 
 
-class Placement(NamedTuple):
+class Placed(NamedTuple):
     """Which of the two points around it a probe is like. It only steers."""
 
     side: ProbeSide
@@ -67,7 +67,7 @@ class Symptom(Protocol[Point]):
 
     def place(
         self, probe: Point, ends: tuple[Point, Point], quantity: Quantity, gap: Contrast
-    ) -> Placement:
+    ) -> Placed:
         """`gap` is that of the whole search, with the sign that is expected between `ends`."""
 
 

@@ -8,15 +8,12 @@ from functools import cache
 
 from ...model.answer import Quantity
 from ...model.findings import NotCompared
-from ...model.metrics import FAILURE, OUTPUT
 from ...spec.expand import AxisValues
 from ..search.costs import Costs
 from ..search.exact import Exact
 from ..search.symptom import Point, Symptom
 from ..testbed import BenchmarkRun, Testbed
-from .judges import FailureJudge, Judge, OutputJudge
-
-JUDGES: dict[str, type[Judge]] = {FAILURE: FailureJudge, OUTPUT: OutputJudge}
+from .judges import JUDGES, Judge
 
 _RUNS_OF_AN_END, _RUNS = 3, 2  # so that what comes and goes is seen to
 

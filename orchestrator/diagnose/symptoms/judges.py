@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ...analysis.outputs import movement, output_movement
 from ...model.benchmark import CommandTask, Task
+from ...model.metrics import FAILURE, OUTPUT
 from ..testbed import BenchmarkRun
 from . import printed
 
@@ -86,3 +87,6 @@ class OutputJudge(Judge):
         if printed.has_a_steady_part(self._lines(self.good[0]), self._mask):
             return None
         return "printing nothing, or figures that vary from run to run; seed it, or name an output"
+
+
+JUDGES: dict[str, type[Judge]] = {FAILURE: FailureJudge, OUTPUT: OutputJudge}

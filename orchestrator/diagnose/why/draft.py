@@ -27,7 +27,7 @@ from ...spec.secrets import masked_command, masked_side
 from ...store.files import write_whole
 from ...worker.secrets import hidden_values, is_secret, is_shown
 from ..differences.difference import Differences, Side
-from ..symptoms import JUDGES
+from ..symptoms.judges import JUDGES
 from ..testbed import Testbed
 from .sides import read_sides
 

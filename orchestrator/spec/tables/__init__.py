@@ -17,7 +17,7 @@ def _table(name: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Release:
+class TorchRelease:
     minor: str
     last: str
     python: tuple[str, str]
@@ -57,7 +57,7 @@ class ChangedDefault:
 
 
 @dataclass(frozen=True)
-class Span:
+class VersionRange:
     """Versions from `first` to `last`, where `last` covers its own patch releases."""
 
     first: str
@@ -74,16 +74,16 @@ class Span:
 
 @dataclass(frozen=True)
 class SourceNeeds:
-    cuda: Span
+    cuda: VersionRange
     gcc: str
     mkl: str | None
 
 
 @cache
-def releases() -> dict[str, Release]:
+def releases() -> dict[str, TorchRelease]:
     """By minor version, oldest first."""
     return {
-        minor: Release(
+        minor: TorchRelease(
             minor=minor,
             last=row["last"],
             python=tuple(row["python"]),
@@ -97,11 +97,11 @@ def releases() -> dict[str, Release]:
     }
 
 
-def release_of(version: str) -> Release | None:
+def release_of(version: str) -> TorchRelease | None:
     return releases().get(".".join(map(str, numbers(version)[:2])))
 
 
-def newest_release() -> Release:
+def newest_release() -> TorchRelease:
     return list(releases().values())[-1]
 
 
@@ -115,14 +115,14 @@ def driver_floor(cuda: str) -> str | None:
     return floor
 
 
-def toolkits_for_arch(arch: int) -> Span | None:
+def toolkits_for_arch(arch: int) -> VersionRange | None:
     ends = _table("cuda")["arch"].get(str(arch))
-    return Span(*ends) if ends else None
+    return VersionRange(*ends) if ends else None
 
 
-def published_cudnn(cuda: str) -> Span | None:
+def published_cudnn(cuda: str) -> VersionRange | None:
     ends = _table("cuda")["cudnn_packages"].get(cuda.partition(".")[0])
-    return Span(*ends) if ends else None
+    return VersionRange(*ends) if ends else None
 
 
 def _row_from(rows: dict[str, Any], version: str) -> Any:
@@ -133,7 +133,7 @@ def _row_from(rows: dict[str, Any], version: str) -> Any:
 
 def source_needs(torch: str) -> SourceNeeds | None:
     row = _row_from(_table("source")["needs"], torch)
-    return SourceNeeds(Span(*row["cuda"]), row["gcc"], row.get("mkl")) if row else None
+    return SourceNeeds(VersionRange(*row["cuda"]), row["gcc"], row.get("mkl")) if row else None
 
 
 def wheel_pins(torch: str) -> tuple[str, ...]:

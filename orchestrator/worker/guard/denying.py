@@ -20,7 +20,7 @@ from .kernel import receive_descriptors, send_descriptors
 from .mounts import SHARED_MEMORY
 from .paths import is_within, remove_tree
 from .policy import Policy
-from .seccomp import Change, Done
+from .seccomp import Done, FileChange
 
 _KERNELS_OWN = ("/dev", "/proc", "/sys")
 
@@ -39,7 +39,7 @@ class Mirroring(Enclosure):
     def _is_writable(self, path: str) -> bool:
         return is_within(path, self.policy.writable) or not is_within(path, [self._originals])
 
-    def _places(self, change: Change) -> list[str]:
+    def _places(self, change: FileChange) -> list[str]:
         keeps_contents = change.action != seccomp.OPEN or not change.flags & os.O_TRUNC
         places = [
             # Those paths mean something else in this process, and lead to no file of the user's.
@@ -52,7 +52,7 @@ class Mirroring(Enclosure):
             self._written.add(places[-1])
         return places
 
-    def _decide(self, change: Change) -> Done | None:
+    def _decide(self, change: FileChange) -> Done | None:
         self._places(change)
         return None
 
@@ -132,7 +132,7 @@ class Denying(Mirroring):
             self._own_memory.add(name)
         return name in self._own_memory
 
-    def _decoy(self, path: str, change: Change) -> Done | None:
+    def _decoy(self, path: str, change: FileChange) -> Done | None:
         """For a file with nothing in it to be read back, such as a new log or a lock."""
         if change.action == seccomp.REMOVE and path in self._decoys:
             self._decoys.pop(path).unlink(missing_ok=True)
@@ -150,14 +150,14 @@ class Denying(Mirroring):
                 self._decoys[path].touch()
         return Done(descriptor=os.open(self._decoys[path], change.flags, 0o600))
 
-    def _fails_anyway(self, path: str, change: Change) -> bool:
+    def _fails_anyway(self, path: str, change: FileChange) -> bool:
         if change.action == seccomp.MAKE:
             return os.path.lexists(path)
         is_new = change.action == seccomp.OPEN and change.flags & os.O_CREAT
         needed = os.path.dirname(path) if is_new else path  # noqa: PTH120
         return change.action not in (seccomp.RENAME, seccomp.LINK) and not os.path.lexists(needed)
 
-    def _decide(self, change: Change) -> Done | None:
+    def _decide(self, change: FileChange) -> Done | None:
         places = self._places(change)
         if outside := next((path for path in places if not self._is_writable(path)), None):
             if done := self._decoy(outside, change):

@@ -11,16 +11,16 @@ from typing import Callable
 
 from ..locks import held
 from .paths import files_under
-from .policy import Cache
+from .policy import DownloadCache
 
 _UNFINISHED = (".incomplete", ".partial", ".part", ".tmp", ".lock", "lock")
 
 
-def _lock(cache: Cache, mode: int) -> contextlib.AbstractContextManager[None]:
+def _lock(cache: DownloadCache, mode: int) -> contextlib.AbstractContextManager[None]:
     return held(cache.kept.parent / "lock", mode)
 
 
-def offer(cache: Cache, place_of: Callable[[Path], Path]) -> None:
+def offer(cache: DownloadCache, place_of: Callable[[Path], Path]) -> None:
     """`place_of` takes a path within the cache to where a process will find it."""
     if not cache.kept.exists():
         return
@@ -33,7 +33,7 @@ def offer(cache: Cache, place_of: Callable[[Path], Path]) -> None:
                 place.symlink_to(os.readlink(file) if file.is_symlink() else file)
 
 
-def keep(cache: Cache, written: Path) -> None:
+def keep(cache: DownloadCache, written: Path) -> None:
     """`written` holds a process's changes to that cache, among links to what it was given."""
     with _lock(cache, fcntl.LOCK_EX):
         for name in files_under(written):

@@ -14,7 +14,7 @@ from .paths import is_within, names_in
 _ABSOLUTE_PATH = re.compile(r"""(?<![^\s='":,])[/~][^\s'":;,|&<>]*""")
 
 
-class Cache(NamedTuple):
+class DownloadCache(NamedTuple):
     """A folder that libraries fill. New files in it are handed on to the command's later runs."""
 
     variable: str  # which moves it
@@ -29,7 +29,7 @@ class Policy(NamedTuple):
     is_whole: bool  # all the rest of the project must be there too
     absent: Sequence[str]  # but for these, which the cell's commit doesn't have
     writable: Sequence[str]
-    caches: Sequence[Cache]
+    caches: Sequence[DownloadCache]
     likely: Sequence[str]  # to be written to
     variables: Mapping[str, str]
     fixed: Sequence[str]  # variables that are axes, and so not ours to change
@@ -71,13 +71,13 @@ def _model_stores(folders: Mapping[str, str]) -> list[str]:
     return [os.path.realpath(store) for store in stores if os.path.isdir(store)]
 
 
-def _caches(folders: Mapping[str, str], kept: str | None) -> list[Cache]:
+def _caches(folders: Mapping[str, str], kept: str | None) -> list[DownloadCache]:
     def place(name: str) -> Path:
         # A compiled extension fits one environment.
         own = sys.prefix.replace("/", "%") if name == "TORCH_EXTENSIONS_DIR" else ""
         return Path(str(kept), name + own)
 
-    return [Cache(name, path, place(name)) for name, path in folders.items() if kept]
+    return [DownloadCache(name, path, place(name)) for name, path in folders.items() if kept]
 
 
 def _named_places(job: Job, folder: str, variables: Mapping[str, str]) -> list[str]:

@@ -49,7 +49,7 @@ _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x4018210
 _NOTICE, _CONTINUE, _WAKE_ON_THE_SAME_CORE = struct.Struct("QIIiIQ6Q"), 1, 1
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     action: str
     paths: Sequence[str]  # absolute, with any links and `..` still in them
     flags: int  # of `open`
@@ -104,7 +104,7 @@ def _path(pid: int, folder: int, address: int) -> str:
     return f"{base}/{text}" if text else base
 
 
-def _change(pid: int, number: int, arguments: Sequence[int]) -> Change:
+def _change(pid: int, number: int, arguments: Sequence[int]) -> FileChange:
     action, places = _CALLS[number]
     paths = [
         _path(
@@ -117,10 +117,10 @@ def _change(pid: int, number: int, arguments: Sequence[int]) -> Change:
     of_creat = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     flags = arguments[_FLAGS_OF_OPEN[number]] & 0x7FFFFFFF if number in _FLAGS_OF_OPEN else of_creat
     removes_a_folder = number == _RMDIR or (number == _UNLINKAT and arguments[2] & _AT_REMOVEDIR)
-    return Change(action, paths, flags, action in (OPEN, CHANGE) or bool(removes_a_folder))
+    return FileChange(action, paths, flags, action in (OPEN, CHANGE) or bool(removes_a_folder))
 
 
-def _answer(listener: int, decide: Callable[[Change], Done | None]) -> None:
+def _answer(listener: int, decide: Callable[[FileChange], Done | None]) -> None:
     notice = bytearray(_NOTICE.size)
     fcntl.ioctl(listener, _RECEIVE, notice)
     cookie, pid, _, number, _, _, *arguments = _NOTICE.unpack(notice)
@@ -139,7 +139,7 @@ def _answer(listener: int, decide: Callable[[Change], Done | None]) -> None:
     fcntl.ioctl(listener, _SEND, bytearray(struct.pack("QqiI", cookie, *reply)))
 
 
-def serve(listener: int, decide: Callable[[Change], Done | None]) -> None:
+def serve(listener: int, decide: Callable[[FileChange], Done | None]) -> None:
     """Until the last of its processes has gone. `decide` returns None to let a call run."""
     with contextlib.suppress(OSError):  # from Linux 6.6
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THE_SAME_CORE)

@@ -98,9 +98,9 @@ class _Observer:
         if self._clocks:
             self._clocks.watch(torch)
         if isinstance(how := self._hook.how, Undisturbed):
-            from .whole_run import WholeRun
+            from .whole_run import WholeRunWatch
 
-            self._steps = WholeRun(torch, how, self._folder, self.report)
+            self._steps = WholeRunWatch(torch, how, self._folder, self.report)
         elif self._hook.steps:
             from .steps import StepTimer
 

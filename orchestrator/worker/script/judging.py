@@ -188,6 +188,7 @@ def results(
 ) -> dict[str, Figures | Failure]:
     timed, text = timed_processes(execution.reports), scrubbed(execution.printed, secrets)
     failure = next((report.problem for report in execution.reports if report.problem), None)
+    job = job._replace(gpus=job.gpus[: task.gpus])
     failure = failure or _failure(task, execution, text, len(job.gpus))
     refusal = _lost_hook(task, job, execution) or next(_wrong_labels(timed, job), None)
     if failure or refusal:

@@ -11,7 +11,7 @@ from typing import Mapping, Sequence
 
 from ..guard.choosing import Guard
 from ..notes import Notes
-from ..nvml import Gpu
+from ..nvml import NvmlDevice
 from ..protocol import (
     Ended,
     Failure,
@@ -24,7 +24,7 @@ from ..protocol import (
     Turn,
     Undisturbed,
 )
-from ..variables import with_caches_in
+from ..variables import with_caches_in, with_gpus
 from ..watch import idle_share
 from . import judging
 from .execution import Running
@@ -63,7 +63,7 @@ class ScriptRunner:
         variables: Mapping[str, str],
         guard: Guard,
         notes: Notes,
-        gpus: Sequence[Gpu] = (),
+        gpus: Sequence[NvmlDevice] = (),
     ) -> None:
         self._job, self._given, self._guard = job, variables, guard
         self._notes, self._gpus = notes, gpus
@@ -77,7 +77,7 @@ class ScriptRunner:
         self._task = task
         self._caches = Path(self._job.compiled_code or tempfile.mkdtemp(dir=self._job.shared))
         self._cached = _count_files(self._caches)
-        self._variables = with_caches_in(self._given, self._job, self._caches)
+        self._variables = with_caches_in(with_gpus(self._given, task.gpus), self._job, self._caches)
         self._running = Running(task, self._job, self._variables, self._guard, how, gated)
         return self._running
 

@@ -51,7 +51,7 @@ class _ModelTime:
         return self._seconds
 
 
-class WholeRun:
+class WholeRunWatch:
     def __init__(
         self, torch: Any, asked: Undisturbed, folder: Path, report: Callable[[], None]
     ) -> None:
