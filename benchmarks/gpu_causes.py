@@ -7,6 +7,8 @@ attention  `repro` of that built-in on two cuDNNs, with its minimal.py
 waits      `explain` on a script that checks each layer's output
 steps      `steps: auto` beside a script's own clock, and beside a known idle share
 why        two venvs that differ in cuDNN, in a variable for TF32, and in 13 decoys
+compiled   `why` on a compiled GPT, from the wheel's cuDNN to the older one, among 13 decoys
+lengths    the same the other way round, on batches whose length varies
 
 PYTHON has torch from a wheel. CUDNN is a folder that holds an older cuDNN.
 """
@@ -22,6 +24,7 @@ from pathlib import Path
 
 from .runs import CHECKOUT
 
+_SCRIPTS = {"compiled": "compiled_gpt.py", "lengths": "varying_lengths.py"}
 _SITE = "import sysconfig; print(sysconfig.get_path('purelib'))"
 
 
@@ -86,6 +89,14 @@ def main(folder, part, python, cudnn, *options):
     os.chdir(work)
     if part == "why":
         return why(python, cudnn, options)
+    if part in ("compiled", "lengths"):
+        linked_venv("new", python, {}, "2")
+        swap_cudnn(linked_venv("old", python, {}, "1"), cudnn)
+        (script := Path("job", _SCRIPTS[part])).parent.mkdir()
+        Path(script.name).rename(script)
+        os.chdir("job")
+        sides = ("../new", "../old") if part == "compiled" else ("../old", "../new")
+        return matrix("why", *sides, *options, "--", "python", script.name)
 
     def by_steps(name):
         return {"command": f"python {name}.py", "steps": "auto"}

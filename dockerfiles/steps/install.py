@@ -72,26 +72,36 @@ def torch(step: dict[str, Any]) -> None:
 
 
 def _as_many_as_fit(pins: list[str], fit: Callable[[list[str]], bool]) -> list[str]:
-    """A pin that this torch can't live with leaves only its package's name."""
-    if not pins or fit(pins):
-        return pins
+    """A pin that the rest can't live with leaves only its package's name."""
     chosen = [re.sub(r"===?[^ ;]+| --hash\S+", "", pin) for pin in pins]
-    for place, pin in enumerate(pins):
-        if fit(trial := [*chosen[:place], pin, *chosen[place + 1 :]]):
-            chosen = trial
+
+    def put_back(start: int, end: int) -> None:
+        """By halves, since a lock has hundreds, and few of them are in the way."""
+        if fit([*chosen[:start], *pins[start:end], *chosen[end:]]):
+            chosen[start:end] = pins[start:end]
+        elif end - start > 1 and (end - start < len(pins) or fit(chosen)):
+            put_back(start, middle := (start + end) // 2)
+            put_back(middle, end)
+
+    if pins:
+        put_back(0, len(pins))
     return chosen
 
 
 def packages(step: dict[str, Any]) -> None:
     pinned, own = step.get("pinned", ()), installed().get("torch")
     wanted = [*step.get("requirements", ()), *pinned, *_as_requirements(attached_wheels())]
-    if yielding := step.get("yielding", []):
+    if (yielding := step.get("yielding", [])) and own:
         wanted.append("torch")  # so that its own needs count
 
     def with_these(more: list[str], *options: str) -> bool:
+        # What the user's own requirements list may be built, unless it has been moved.
+        moved = [re.split(r"[^\w.-]", line)[0] for line in (*pinned, *{*more} - {*yielding})]
+        unbuilt = moved if step.get("requirements") or yielding else [":all:"]
         return install(
             [*wanted, *more],
             *options,
+            *(f"--only-binary={name}" for name in unbuilt if step.get("wheels_only")),
             *_install_options(step),
             constraints=[*step.get("constraints", ()), *(limits_for(own.version) if own else ())],
             overrides=[*pinned, *step.get("unresolved", ())],

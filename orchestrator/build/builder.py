@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import TimeoutError as OutOfTime
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
@@ -52,6 +53,7 @@ class BuildOptions:
     jobs: int = 2
     pull: bool = False
     clean: bool = False  # accept no torch that was compiled in another commit's tree
+    seconds: float | None = None  # after which it raises TimeoutError
 
 
 class _ImportFails(MatrixError):
@@ -237,10 +239,15 @@ class Builder:
         with self._turn, ThreadPoolExecutor(jobs) as pool:
             futures = {pool.submit(self._build, target): target for target in targets}
             try:
-                for done, future in enumerate(as_completed(futures), 1):
+                for done, future in enumerate(as_completed(futures, self._options.seconds), 1):
                     built[futures[future].request] = future.result()
                     left = (time.monotonic() - started) / done * (len(targets) - done)
                     self._progress.show("building", done, len(targets), left)
+            except OutOfTime:
+                commands.stop_all()
+                pool.shutdown(cancel_futures=True)
+                commands.allow_more()
+                raise TimeoutError from None
             except BaseException:
                 commands.stop_all()
                 pool.shutdown(wait=False, cancel_futures=True)

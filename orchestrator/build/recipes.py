@@ -142,12 +142,14 @@ def _split_packages(pinned: Pinned) -> tuple[list[Package], list[Package]]:
 
 
 def yielding_lines(pinned: Pinned) -> list[str]:
-    """Exact pins that are kept only if this torch allows. An axis outranks them anyway."""
-    names = (exact_pins(pinned.requirements).keys() & GIVES_WAY_TO_TORCH) - _named(pinned)
-    return [line for line in pinned.requirements if pinned.torch and name_in(line) in names]
+    """Exact pins that are kept only if this torch, and the packages that axes name, allow."""
+    names = exact_pins(pinned.requirements).keys() - _named(pinned)
+    if not _split_packages(pinned)[0]:
+        names &= set(GIVES_WAY_TO_TORCH if pinned.torch else ())
+    return [line for line in pinned.requirements if name_in(line) in names]
 
 
-def _packages_step(pinned: Pinned) -> BuildStep:
+def _packages_step(pinned: Pinned, wheels_only: bool) -> BuildStep:
     packages, _ = _split_packages(pinned)
     if not (packages or pinned.requirements or pinned.wheels or pinned.sources):
         return BuildStep()
@@ -162,6 +164,7 @@ def _packages_step(pinned: Pinned) -> BuildStep:
         "stamps": _stamps(packages),
         "constraints": ["numpy<2"] if old_numpy and "numpy" not in pinned.pip else [],
         "index": _index(pinned),
+        "wheels_only": wheels_only and bool(packages),
     }
     return BuildStep(inputs, (*_files(packages), *pinned.wheels))
 
@@ -246,7 +249,7 @@ def recipe_for(pinned: Pinned, project: Project, scripts: str) -> Recipe:
     )
     torch, packages, swaps = (
         _torch_step(pinned),
-        _packages_step(pinned),
+        _packages_step(pinned, project.wheels_only),
         _swaps_step(pinned),
     )
     if torch.inputs == {"overlay": True} and not (packages.inputs or swaps.inputs):

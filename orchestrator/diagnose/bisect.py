@@ -19,7 +19,7 @@ from ..spec.expand import AxisValues, baseline_of
 from .differences.ranges import Range, range_of
 from .ends import compare, finding_of
 from .search.bisect import Route, bisect
-from .search.symptom import Ends
+from .search.symptom import Ends, Symptom
 from .symptoms import symptom_of
 from .testbed import SearchOptions, Testbed, run_search
 
@@ -30,6 +30,8 @@ def bisect_over(
     route: Route,
     kinds: Sequence[Ends],
     cell_of: Callable[[str], AxisValues],
+    steered: Callable[[Symptom[str]], Symptom[str]] = lambda symptom: symptom,
+    hear: Callable[[Probe], None] = lambda _: None,
 ) -> tuple[Bisection, list[Finding]]:
     """`kinds` says how the route's ends differ, for each kind of symptom."""
     axis, found, findings = candidates.axis, Bisection(candidates.axis, *candidates.ends), []
@@ -40,13 +42,14 @@ def bisect_over(
         left = f"; {probe.left} candidates remain, about {tries} to try" if tries else ""
         name = f"{axis}={value_text(probe.candidate)}"
         testbed.progress.say(f"{name}: {probe.benchmark} is {probe.side}{size}{left}")
+        hear(probe)
 
     for ends in kinds:
         metric = ends.gaps[0].metric
         symptom = symptom_of(testbed, ends.gaps[0].quantity, cell_of, (route[0], route[-1]))
         outcome = bisect(
             route,
-            symptom,
+            steered(symptom),
             ends,
             candidates.finer,
             tell,

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from ..build.builder import BuildOptions
+from ..build.builder import BuildOptions, BuildTarget
 from ..build.cells import attached, build_targets, builder_for
 from ..hosts.machine import Machine
 from ..hosts.shipping import ship_images
@@ -74,6 +74,10 @@ class SearchCells:
         python = default_python([r for r in requests if r], running, (), names_torch)
         self.plan = replace(self.plan, project=replace(self.plan.project, python=python))
 
+    def forbid_compiling(self) -> None:
+        """Of the packages that a cell swaps, since that can take hours."""
+        self.plan = replace(self.plan, project=replace(self.plan.project, wheels_only=True))
+
     def adopt(self, values: AxisValues, environment: Environment | None) -> None:
         """Use an environment that another run built, for as long as it exists."""
         if environment:
@@ -122,36 +126,45 @@ class SearchCells:
         self._environments.pop(request, None)
         return True
 
-    def _build(self, cell: Cell, keeping: Sequence[AxisValues]) -> Cell:
-        environment = self._environments.get(cell.request)
-        if environment and self._machine.runtimes[environment.runtime].has(environment):
-            return replace(cell, environment=environment)
-        self._disk.keep_to_it(self._environments.get(self.cell(each).request) for each in keeping)
-        # It is known by how it differs from the good end, and an end by how the two differ.
+    def _with_its_environment(self, cell: Cell) -> Cell:
+        environment = self._environments.get(cell.request) if cell.status == "planned" else None
+        is_there = environment and self._machine.runtimes[environment.runtime].has(environment)
+        return replace(cell, environment=environment) if is_there else cell
+
+    def _targets_for(self, cell: Cell) -> list[BuildTarget]:
+        """It is known by how it differs from the good end, and an end by how the two differ."""
         ends = {end.id: end for end in map(self.cell, self.ends)}
         beside = {**(ends if cell.id in ends else dict([*ends.items()][:1])), cell.id: cell}
         shown = self.side_by_side(beside.values())
         own = [each for each in shown if each.id == cell.id]
-        plan = replace(self.plan, cells=own, axes=axis_values(shown))
-        options = BuildOptions(jobs=1, clean=cell.request in self._to_be_clean)
-        built = builder_for(plan, self._machine, options, self._progress).build(build_targets(plan))
+        return build_targets(replace(self.plan, cells=own, axes=axis_values(shown)))
+
+    def _build(self, cells: Sequence[Cell], seconds: float | None) -> None:
+        """Side by side, unless one compiles, and so needs every core."""
+        targets = {t.request: t for cell in cells for t in self._targets_for(cell)}
+        options = BuildOptions(
+            jobs=1 if any(request.compiles for request in targets) else len(targets),
+            clean=bool(targets.keys() & self._to_be_clean),
+            seconds=seconds,
+        )
+        builder = builder_for(self.plan, self._machine, options, self._progress)
+        built = builder.build(list(targets.values()))
         self._disk.add(each.environment for each in built.values() if each.made)
-        (cell,) = attached([cell], built)
-        if cell.environment:
-            self._environments[cell.request] = cell.environment
-        else:
-            self._failed[cell.id] = cell
-        return cell
+        for cell in attached(cells, built):
+            if cell.environment:
+                self._environments[cell.request] = cell.environment
+            else:
+                self._failed[cell.id] = cell
 
-    def build(self, values: AxisValues, keeping: Sequence[AxisValues] = ()) -> Cell:
-        """With its environment on its host, or with why it has none.
-
-        The environments of `keeping`, or else those of the ends, aren't dropped to free the disk.
-        """
-        cell = self.cell(values)
-        if cell.status == "planned":
-            cell = self._build(cell, keeping or self.ends)
-        return ship_images([cell], self.plan.matrix, self._machine, self._progress)[0]
+    def build(self, values: Sequence[AxisValues], seconds: float | None = None) -> list[Cell]:
+        """Each with its environment on its host, or why it has none. May raise TimeoutError."""
+        cells = [self._with_its_environment(self.cell(each)) for each in values]
+        if missing := [c for c in cells if c.status == "planned" and not c.environment]:
+            needed = map(self.cell, values if values[1:] else self.ends)
+            self._disk.keep_to_it(self._environments.get(cell.request) for cell in needed)
+            self._build(missing, seconds)
+            cells = [self._with_its_environment(self.cell(each)) for each in values]
+        return ship_images(cells, self.plan.matrix, self._machine, self._progress)
 
 
 def axis_values(cells: Sequence[Cell]) -> dict[str, tuple[str, ...]]:

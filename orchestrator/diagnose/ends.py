@@ -60,19 +60,21 @@ def _slower_in(run: Run, analysis: Analysis) -> Ends:
     return Ends(tuple(gaps[q] for q in quantities if q in gaps), own.contrasts)
 
 
-def _compare(testbed: Testbed, ends: Sequence[AxisValues], quantities: Sequence[Quantity]) -> Ends:
+def _compare(
+    testbed: Testbed, ends: Sequence[AxisValues], quantities: Sequence[Quantity], is_expected: bool
+) -> Ends:
     if quantities[0].metric in JUDGES:
         return compare_ends(
             symptom_of(testbed, quantities[0], ends.__getitem__, (0, 1)), 0, 1, quantities
         )
     measure = testbed.measurer(ends.__getitem__, label=OF_THE_ENDS)
-    return compare_ends(Costs(measure, testbed.options), 0, 1, quantities)
+    return compare_ends(Costs(measure, testbed.options), 0, 1, quantities, is_expected)
 
 
-def compare(testbed: Testbed, ends: Sequence[AxisValues]) -> list[Ends]:
+def compare(testbed: Testbed, ends: Sequence[AxisValues], is_expected: bool = False) -> list[Ends]:
     """Concludes the verdict. Returns what to follow, for each kind of symptom that shows."""
     quantities = quantities_of(testbed.benchmarks, testbed.options.check)
-    kinds = [_compare(testbed, ends, own) for own in by_kind(quantities)]
+    kinds = [_compare(testbed, ends, own, is_expected) for own in by_kind(quantities)]
     gaps = [gap for own in kinds for gap in own.gaps]
     missing = list(not_judged(testbed, quantities, ends))
     is_clear = bool(gaps) and all(gap.no_slower for gap in gaps)
@@ -92,7 +94,7 @@ def compare(testbed: Testbed, ends: Sequence[AxisValues]) -> list[Ends]:
     verdict: Verdict = "regression" if slower else "none" if is_clear and not missing else "unclear"
     testbed.conclude(verdict=verdict, gaps=tuple(gaps), not_compared=tuple(missing))
     if any(gap.metric == OUTPUT and gap.detail for gap in gaps):
-        drawn = {testbed.ask(end, Ask("random_numbers")) for end in ends} - {None}
+        drawn = set(testbed.ask_each(ends, Ask("random_numbers"), at_once=True)) - {None}
         testbed.note(*[_OTHER_RANDOM_NUMBERS] * (len(drawn) > 1))
     return slower or [own.followed for own in kinds if own.followed.gaps]
 

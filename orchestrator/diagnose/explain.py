@@ -1,8 +1,8 @@
 """`explain`: the calls that lost the time, and tested cures."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 from ..analysis.observed import Observed
 from ..analysis.outputs import movement, steady_output
@@ -18,12 +18,12 @@ from ..model.text import counted
 from ..report.calls import call_lines
 from ..report.wording import sentence
 from .calls import shares, works
-from .calls.shrinking import Inspected, Shrinker
+from .calls.shrinking import Shrinker
 from .ends import finding_of, omissions_at
 from .remedies import Clues, Remedy, remedies_for
 from .search.costs import Costs
 from .search.cures import BAD, GOOD, Tried, try_cures
-from .subject import Subject, find_finding
+from .subject import Inspected, Subject, find_finding
 from .symptoms import symptom_of
 from .testbed import SearchOptions, Testbed, run_search
 
@@ -112,25 +112,21 @@ def _cures(
     return gap, [completed(cure, (cure.axis, cure.value)) for cure in cures]
 
 
-def explain(
+def locate(
     testbed: Testbed,
     subject: Subject,
-    lines_of: Callable[[Explanation], Iterable[str]] = call_lines,
-    cleared: Collection[str] = (),
-    is_frugal: bool = True,
-) -> Gap | None:
-    """Concludes the explanation. Returns the gap as the cures' rounds showed it, if any ran."""
-    gap, on_gpu, shrinker = subject.gap, testbed.on_gpu, Shrinker(testbed, subject)
-    found = Explanation(subject.benchmark, subject.run.header.id)
-    testbed.conclude(explanation=found)
-    seen = shrinker.inspect()
-    steps = seen if shrinker.is_about_time else None
-    lost = shrinker.lost(steps) if steps else 0.0
-    replays, bare_backward = shrinker.replays(steps, lost) if steps and lost > 0 else ([], None)
-    kernels, operators = _works(steps)
-    found = replace(
-        found,
-        kind=works.kind_of_slowdown(gap.metric, kernels if on_gpu else operators, lost),
+    shrinker: Shrinker,
+    seen: Inspected | None,
+    replays: Sequence[shares.Replay] = (),
+    bare_backward: Gap | None = None,
+) -> Explanation:
+    """Where the time went, by the profiles and any replays."""
+    steps, on_gpu = seen if shrinker.is_about_time else None, testbed.on_gpu
+    lost, (kernels, operators) = shrinker.lost(steps) if steps else 0.0, _works(steps)
+    found = Explanation(
+        subject.benchmark,
+        subject.run.header.id,
+        kind=works.kind_of_slowdown(subject.gap.metric, kernels if on_gpu else operators, lost),
         differences=dict(_changed_facts(subject, on_gpu)),
         kernels=works.worth_showing(kernels),
         operators=works.worth_showing(operators),
@@ -141,21 +137,56 @@ def explain(
         imported = tuple(sorted({*seen.good.imported, *seen.slow.imported}))
         unpublished = seen.good.unpublished, seen.slow.unpublished
         found = replace(found, opened=seen.opened, imported=imported, unpublished=unpublished)
-    if steps and lost > 0:
-        calls, left = shares.share_out(steps.good, steps.slow, replays, bare_backward, lost)
-        leads = tuple(shares.other_leads(steps.good, steps.slow))
-        found = replace(
-            found, calls=calls, unexplained=left, leads=leads, is_whole=steps.slow.is_whole
-        )
-    testbed.conclude(explanation=found)
-    testbed.say(lines_of(found))  # the cures take minutes more
-    remedies = remedies_for(_clues(subject, on_gpu, steps, replays, cleared))
+    if not (steps and lost > 0):
+        return found
+    calls, left = shares.share_out(steps.good, steps.slow, replays, bare_backward, lost)
+    leads = tuple(shares.other_leads(steps.good, steps.slow))
+    return replace(found, calls=calls, unexplained=left, leads=leads, is_whole=steps.slow.is_whole)
+
+
+@dataclass(frozen=True)
+class Established:
+    """By a search that came before."""
+
+    cleared: Collection[str] = ()  # axes
+    cures: Sequence[Cure] = ()
+    remedies: Sequence[Remedy] = ()  # that it found reason to try
+
+
+def explain(
+    testbed: Testbed,
+    subject: Subject,
+    on_located: Callable[[Explanation], None] | None = None,
+    known: Established | None = None,
+    is_frugal: bool = True,
+) -> Gap | None:
+    """Concludes the explanation. Returns the gap as the cures' rounds showed it, if any ran."""
+    gap, on_gpu, shrinker = subject.gap, testbed.on_gpu, Shrinker(testbed, subject)
+    blank, known = Explanation(subject.benchmark, subject.run.header.id), known or Established()
+    testbed.conclude(explanation=testbed.answer.explanation or blank)
+    seen = shrinker.inspect()
+    steps = seen if shrinker.is_about_time else None
+    lost = shrinker.lost(steps) if steps else 0.0
+    replays, bare_backward = shrinker.replays(steps, lost) if steps and lost > 0 else ([], None)
+    found = locate(testbed, subject, shrinker, seen, replays, bare_backward)
+    testbed.conclude(explanation=replace(found, cures=tuple(known.cures)))
+    if on_located:  # the cures take a while
+        on_located(found)
+    else:
+        testbed.say(call_lines(found))
+    cleared, done = known.cleared, {(cure.axis, cure.value) for cure in known.cures}
+    remedies = [*remedies_for(_clues(subject, on_gpu, steps, replays, cleared)), *known.remedies]
+    remedies = [each for each in remedies if each.is_held or (each.axis, each.value) not in done]
     is_confirmed = testbed.answer.verdict == "regression"
     again, cures = (
         _cures(testbed, subject, remedies, is_frugal)
         if remedies or not is_confirmed
         else (None, [])
     )
+    cures = [
+        *(c for c in known.cures if c.axis not in {r.axis for r in remedies if r.is_held}),
+        *cures,
+    ]
     tested = {*cleared, *(cure.axis for cure in cures if cure.status in ("cures", "no effect"))}
     suspects = (f for f in found.differences if f not in tested and could_matter(f, on_gpu))
     testbed.conclude(explanation=replace(found, cures=tuple(cures), suspects=tuple(suspects)))

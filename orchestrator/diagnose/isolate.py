@@ -22,7 +22,7 @@ from .differences.builds import like_the_wheel, untested
 from .differences.difference import REST, Differences
 from .differences.finding import between_axes
 from .ends import compare, finding_of
-from .search.isolate import GOOD, Space, isolate
+from .search.isolate import GOOD, Space, confirm, isolate
 from .search.shares import Breakdown, Switched
 from .search.symptom import Ends, ProbeSide
 from .symptoms import symptom_of
@@ -48,7 +48,7 @@ def _space(testbed: Testbed, found: Differences, prefers: Callable[[Switched], b
             points[cell.id] = None if is_stray or cell.status == "skipped" else point - idle
         return points[cell.id]
 
-    return Space(axes, realize, prefers)
+    return Space(axes, realize, prefers, {a: each.needs for a, each in found.by_axis.items()})
 
 
 def _account(axes: Sequence[str], gap: Gap, found: Breakdown | None) -> Account:
@@ -107,6 +107,18 @@ def account_for(
     breakdowns = isolate(space, symptom, ends, tell)
     accounts = [_account(space.axes, gap, breakdowns.get(gap.quantity)) for gap in ends.gaps]
     return accounts, [f for each in breakdowns.values() for f in _findings(testbed, found, each)]
+
+
+def account_by(
+    testbed: Testbed, found: Differences, axis: str, quantity: Quantity
+) -> tuple[Ends, Account, list[Finding]] | None:
+    """Where that axis is plainly the one cause. The same rounds tell how the ends compare."""
+    space = _space(testbed, found, bool)
+    symptom = symptom_of(testbed, quantity, found.cell, (GOOD, frozenset(space.axes)))
+    if not (confirmed := confirm(space, symptom, axis, quantity)):
+        return None
+    ends, own = confirmed
+    return ends, _account(space.axes, ends.gaps[0], own), list(_findings(testbed, found, own))
 
 
 def isolation_of(testbed: Testbed, found: Differences, accounts: Sequence[Account]) -> Isolation:

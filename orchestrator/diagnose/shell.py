@@ -47,7 +47,7 @@ def open_shell(
         raise MatrixError(f"{describe(cell.axes)} has no environment: {cell.reason}")
     options = run_setup.options_for(plan, selection, run_setup.Overrides())
     header = run_setup.new_run(plan, [cell], options, selection.file).header
-    devices, launcher = launching.for_one_cell(header, plan, machine)
+    devices, launcher = launching.outside_any_round(header, plan, machine)
     job = launcher.job(cell, devices[0])._replace(shell=command)
     progress.say(f"In {describe(cell.axes)}, with a copy of the matrix's files.")
     with tempfile.TemporaryDirectory(prefix="matrix-shell-") as root:

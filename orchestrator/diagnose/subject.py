@@ -20,7 +20,26 @@ from ..spec.points import exact_values
 from ..spec.tasks import select
 from ..spec.values import axis_problem
 from ..store.runs import Results, RunFolder
+from ..worker.protocol import Failure
+from ..worker.results import Outcome, Profile
 from .testbed import SearchOptions, Testbed
+
+
+def failures_in(seen: Outcome) -> list[Failure]:
+    return [each for each in (seen.failure, *seen.results.values()) if isinstance(each, Failure)]
+
+
+@dataclass(frozen=True)
+class Inspected:
+    good: Profile
+    slow: Profile
+    opened: tuple[str, ...] | None  # the user's files. None where they could not be watched
+
+    @classmethod
+    def of(cls, both: Sequence[Outcome], task: str) -> "Inspected":
+        opened = [seen.opened for seen in both]
+        files = None if None in opened else tuple(sorted({f for own in opened for f in own or ()}))
+        return cls(both[0].profiles[task], both[1].profiles[task], files)
 
 
 @dataclass(frozen=True)
@@ -32,6 +51,7 @@ class Subject:
     gap: Gap
     blamed: Sequence[str]  # axes
     is_confounded: bool = False
+    inspected: Inspected | None = None  # where its steps have been profiled already
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import math
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -17,8 +17,10 @@ from typing import Any, TypeVar
 
 from ..analysis.observed import Observed
 from ..hosts.machine import Machine
-from ..measure import launching, run_setup
+from ..measure import run_setup
 from ..measure.lockstep import undisturbed_run
+from ..measure.needs import TaskNeeds
+from ..measure.outside_rounds import Workers
 from ..measure.rounds import run_rounds, with_left_jobs
 from ..measure.schedule import Measurement
 from ..model.answer import Answer, Quantity, Why
@@ -32,7 +34,8 @@ from ..model.question import Question
 from ..model.run import Options, Output, Process, Run
 from ..model.text import digest
 from ..plan.planning import Plan, Selection
-from ..runtimes.worker import Unguarded, Worker
+from ..runtimes.host import seconds_since_the_start
+from ..runtimes.worker import Unguarded
 from ..spec.expand import AxisValues
 from ..store.runs import Results, RunFolder
 from ..worker import protocol
@@ -107,6 +110,7 @@ class Testbed:
         self.was_cut_short = False  # by the budget
         self._times_asked = Counter[str]()
         self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
+        self._needs: dict[str, TaskNeeds] = {}  # by host
 
     @property
     def run(self) -> Run:
@@ -129,10 +133,25 @@ class Testbed:
         tasks = self._run.header.tasks
         return next((task for task in tasks if benchmark in task.reports), tasks[0])
 
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def _check_the_time(self) -> None:
-        self.was_cut_short |= time.monotonic() > self._deadline
+        self.was_cut_short |= self._seconds_left < 0
         if self.was_cut_short:
             raise OutOfTime
+
+    def _needs_on(self, host: str) -> TaskNeeds:
+        return self._needs.setdefault(host, TaskNeeds())
+
+    def _built(self, cells: Sequence[AxisValues]) -> list[Cell]:
+        self._check_the_time()
+        try:
+            return self.cells.build(cells, self.options.budget and self._seconds_left)
+        except TimeoutError:
+            self.was_cut_short = True
+            raise OutOfTime from None
 
     def _change_header(self, **changes: Any) -> None:
         self._run = replace(self._run, header=replace(self._run.header, **changes))
@@ -155,6 +174,14 @@ class Testbed:
     def say(self, lines: Iterable[str]) -> None:
         for line in lines:
             self.progress.say(line)
+
+    def tell(self, milestone: str | None, lines: Iterable[str]) -> None:
+        """Lines of `why`'s answer, with the time. The first of a milestone is stored."""
+        seconds = seconds_since_the_start()
+        for place, line in enumerate(lines):
+            self.progress.say(f"{'' if place else f'{seconds:.0f} s':>6}  {line}")
+            if milestone and not self.why.timeline[milestone]:
+                self.conclude_why(timeline={**self.why.timeline, milestone: round(seconds, 1)})
 
     def note(self, *sentences: str) -> None:
         self.conclude(notes=(*self.answer.notes, *sentences))
@@ -181,14 +208,13 @@ class Testbed:
             self.folder.keep(name, protocol.encode(found))
         return found
 
-    def enter(self, values: AxisValues, keeping: Sequence[AxisValues] = ()) -> Cell:
-        """Builds the cell, and lists it in the run."""
-        self._check_the_time()
-        cell = self.cells.build(values, keeping)
-        cells = self.cells.side_by_side({c.id: c for c in (*self._run.header.cells, cell)}.values())
+    def enter(self, values: Sequence[AxisValues]) -> list[Cell]:
+        """Builds the cells, and lists them in the run."""
+        new = self._built(values)
+        cells = self.cells.side_by_side({c.id: c for c in (*self._run.header.cells, *new)}.values())
         if cells != self._run.header.cells:
             self._change_header(cells=cells, axes=axis_values(cells))
-        return next(each for each in cells if each.id == cell.id)
+        return [next(each for each in cells if each.id == cell.id) for cell in new]
 
     def listed(self, values: AxisValues) -> Cell:
         """As the run lists it."""
@@ -206,7 +232,7 @@ class Testbed:
     def run_rounds(self, part: Run, measurement: Measurement) -> Run:
         """Goes on with a part of the run, under that part's own header."""
         self._check_the_time()
-        left = self.options.budget and self._deadline - time.monotonic()
+        left = self.options.budget and self._seconds_left
         seed = self.options.seed + len(self._run.rounds)
         options = replace(part.header.options, budget=left, seed=seed)
         part = replace(part, header=replace(part.header, options=options))
@@ -235,7 +261,8 @@ class Testbed:
         options = replace(self.options, rounds=rounds, covers_whole_jobs=False)
         cells = self.cells.side_by_side(cells)
         header = replace(self._run.header, cells=cells, tasks=tuple(tasks), options=options)
-        asked = Measurement(name, self._gaps, len(self._run.rounds), undisturbed or {})
+        needs = {cell.host: self._needs_on(cell.host) for cell in cells}
+        asked = Measurement(name, self._gaps, len(self._run.rounds), undisturbed or {}, needs)
         self.run_rounds(Run(header), asked)
 
     def _measure(
@@ -246,11 +273,9 @@ class Testbed:
         rounds: int,
         own_tasks: Sequence[Task],
     ) -> None:
-        build = self.cells.build if own_tasks else self.enter
-        if not build(values[0], values).environment:
-            return
-        cells = {cell.id: cell for cell in (build(each, values) for each in values)}
-        if sum(bool(cell.environment) for cell in cells.values()) < 2:
+        built = self._built(values) if own_tasks else self.enter(values)
+        cells = {cell.id: cell for cell in built}
+        if not built[0].environment or sum(bool(c.environment) for c in cells.values()) < 2:
             return
         names, processes = [quantity.benchmark for quantity in quantities], self._run.processes
         tasks = [task for task in own_tasks if task.name in names] or [
@@ -312,49 +337,70 @@ class Testbed:
             return [process for process in own if benchmark in process.results or process.reason]
 
         for _ in range(times - len(stored())):  # one at a time, as a failure ends a cell's rounds
-            if not (cell := self.enter(values)).environment:
+            if not (cell := self.enter([values])[0]).environment:
                 return [BenchmarkRun(cell.raised)] if cell.raised else []
             self._add_rounds(f"run-{len(self._run.rounds)}", [cell], [self.task_of(benchmark)], 1)
         return [self._benchmark_run(process, benchmark) for process in stored()[:times]]
 
-    @contextlib.contextmanager
-    def _worker(self, values: AxisValues, tasks: Sequence[Task] = ()) -> Iterator[Worker]:
-        if not (cell := self.cells.build(values)).environment:
-            raise MatrixError(str(cell.reason))
-        header = replace(self._run.header, cells=(cell,), tasks=tuple(tasks))
-        with launching.lone_worker(header, self.cells.plan, self.machine, self.progress) as worker:
-            yield worker
+    def _workers(self, cells: Sequence[AxisValues], tasks: Sequence[Task] = ()) -> Workers:
+        built = self._built(cells)
+        if unbuilt := [cell for cell in built if not cell.environment]:
+            raise MatrixError(str(unbuilt[0].reason))
+        header = replace(self._run.header, cells=tuple(built), tasks=tuple(tasks))
+        return Workers(header, self.cells.plan, self.machine, self.progress)
 
-    def observe(self, values: AxisValues, tasks: Sequence[Task], how: protocol.How) -> Outcome:
-        """Runs the tasks once, outside any round. With none, it takes the fingerprint."""
-
-        def find() -> Outcome:
+    def _outcomes(
+        self, key: object, cells: Sequence[AxisValues], find: Callable[[], list[Outcome]]
+    ) -> list[Outcome]:
+        def found() -> list[Outcome]:
             try:
-                with self._worker(values, tasks) as worker:
-                    worker.run([task.name for task in tasks], how)
-                    if not tasks:
-                        worker.ask(protocol.Ask("nothing"))
-                    return worker.finish()
+                return find()
             except Unguarded:
                 raise
             except MatrixError as error:
-                return Outcome({}, failure=protocol.Failure("lost", str(error)))
+                return [Outcome({}, failure=protocol.Failure("lost", str(error)))] * len(cells)
 
-        key = [self.cell(values).id, repr(tasks), repr(how)]
-        return self.remember(
-            key, find, lambda found: found.profiles or not (tasks or found.failure)
-        )
+        def is_whole(each: Outcome) -> object:
+            return each.profiles or not (each.results or each.failure)
 
-    def ask(self, values: AxisValues, request: protocol.Ask | protocol.ListPackages) -> Any:
-        """None where it has no answer."""
+        ids = [self.cell(each).id for each in cells]
+        return self.remember([ids, repr(key)], found, lambda own: all(map(is_whole, own)))
 
-        def find() -> Any:
-            with contextlib.suppress(MatrixError), self._worker(values) as worker:
-                answer = worker.ask(request)
-                return None if isinstance(answer, protocol.Failure) else answer
-            return None
+    def look(self, cells: Sequence[AxisValues], tasks: Sequence[Task]) -> list[Outcome]:
+        """One process of each, in turns: what it loads, its time, and a profile of its steps."""
 
-        return self.remember([self.cell(values).id, repr(request)], find)
+        def find() -> list[Outcome]:
+            needs = self._needs_on(self.cell(cells[0]).host)
+            found = self._workers(cells, tasks).look(needs, lambda: self._seconds_left > 0)
+            if not all(each.results or each.failure for each in found):
+                self._check_the_time()
+            return found
+
+        return self._outcomes(tasks, cells, find)
+
+    def observe_each(
+        self, cells: Sequence[AxisValues], tasks: Sequence[Task], how: protocol.How
+    ) -> list[Outcome]:
+        """Runs the tasks once, outside any round. With none, it takes the fingerprint."""
+        return self._outcomes((tasks, how), cells, lambda: self._workers(cells, tasks).observe(how))
+
+    def observe(self, values: AxisValues, tasks: Sequence[Task], how: protocol.How) -> Outcome:
+        return self.observe_each([values], tasks, how)[0]
+
+    def ask_each(
+        self,
+        cells: Sequence[AxisValues],
+        request: protocol.Ask | protocol.ListPackages,
+        at_once: bool = False,
+    ) -> list[Any]:
+        """None for one that has no answer. `at_once` suits a question that times nothing."""
+
+        def find() -> list[Any]:
+            with contextlib.suppress(MatrixError):
+                return self._workers(cells).ask(request, at_once)
+            return [None] * len(cells)
+
+        return self.remember([[self.cell(each).id for each in cells], repr(request)], find, all)
 
 
 def _check_same_question(asked: Question, stored: Question | None) -> None:
@@ -392,6 +438,10 @@ def run_search(
                 folder.discard()
             raise
         disk.keep_to_it()
+        if testbed.answer.why:
+            testbed.conclude_why(
+                timeline={**testbed.why.timeline, "end": round(seconds_since_the_start(), 1)}
+            )
         is_complete = testbed.answer.complete and not testbed.was_cut_short
         testbed.conclude(complete=is_complete, has_ended=True)
         return folder.read()

@@ -15,7 +15,7 @@ from ..model.run import Header, Options
 from ..plan.planning import Plan
 from ..spec import tasks
 from ..worker.protocol import Failure, Timed
-from . import launching
+from .outside_rounds import Workers
 
 _MOST_CELLS = 3  # that are tried, since the tests may not import in some
 
@@ -36,9 +36,7 @@ def _collected_in(
             replace(options, device="cpu"),
         )
     header = Header("", "bench", "", options, plan.axes, (cell,), tuple(asked))
-    with launching.lone_worker(header, plan, machine, progress) as worker:
-        worker.run([task.name for task in asked], Timed())
-        outcome = worker.finish()
+    (outcome,) = Workers(header, plan, machine, progress).observe(Timed())
     found = {}
     for task in asked:
         if isinstance(result := outcome.failure or outcome.results[task.name], Failure):

@@ -33,7 +33,9 @@ class DeviceRunner:
     def __init__(self, device: Device, schedule: Schedule, launcher: Launcher) -> None:
         self._device, self.schedule, self._placement = device, schedule, launcher.placement
         self._pool = WorkerPool(device, launcher, waiting_notice(schedule.progress))
-        self._needs = TaskNeeds()
+        known = schedule.measurement.needs if schedule.measurement else {}
+        is_alone = schedule.recorder.run.header.options.spread == 1
+        self._needs = known[schedule.host] if is_alone and schedule.host in known else TaskNeeds()
 
     def _record(
         self, group: Group, member: Member, started: Future[Worker], seen: Conditions

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from ..model.cell import Cell
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
-from ..model.progress import Progress
 from ..model.run import SEARCHES, Header
 from ..model.text import digest
 from ..plan.devices import choose_devices
@@ -20,7 +19,7 @@ from ..plan.planning import Plan
 from ..plan.project_files import files_at
 from ..runtimes.leftovers import folder_of_this_command
 from ..runtimes.protocol import Mounts, Sandbox
-from ..runtimes.worker import Worker, pack, waiting_notice
+from ..runtimes.worker import pack
 from ..spec.values import process_axes
 from ..worker.headroom import free_on_the_host, usable_cores
 from ..worker.protocol import Job
@@ -122,8 +121,10 @@ def launcher_for(
     )
 
 
-def for_one_cell(header: Header, plan: Plan, machine: Machine) -> tuple[list[Device], Launcher]:
-    """To look into a cell outside any round."""
+def outside_any_round(
+    header: Header, plan: Plan, machine: Machine
+) -> tuple[list[Device], Launcher]:
+    """For cells on one host."""
     name = header.cells[0].host
     if plan.matrix.host(name).slurm:
         raise MatrixError(
@@ -138,18 +139,3 @@ def for_one_cell(header: Header, plan: Plan, machine: Machine) -> tuple[list[Dev
         devices,
         machine,
     )
-
-
-@contextlib.contextmanager
-def lone_worker(
-    header: Header, plan: Plan, machine: Machine, progress: Progress
-) -> Iterator[Worker]:
-    """For the header's one cell and its tasks, outside any round."""
-    (device, *_), launcher = for_one_cell(header, plan, machine)
-    (cell,) = header.cells
-    with contextlib.closing(
-        Worker(launcher.open(cell, device), waiting_notice(progress))
-    ) as worker:
-        job = launcher.job(cell, device)._replace(watches_reads=True)
-        worker.start(job, launcher.archive(cell))
-        yield worker

@@ -20,6 +20,7 @@ from ..model.text import counted, duration, listed
 from ..worker.protocol import Undisturbed
 from .jobs import LARGEST_GROUP
 from .lockstep import undisturbed_run
+from .needs import TaskNeeds
 from .recorder import RunRecorder
 from .worker_pool import Share
 
@@ -59,9 +60,10 @@ class Measurement:
     id: str
     sought: Mapping[str, float]  # each benchmark's gap, so far as it is known
     earlier_rounds: int
-    undisturbed: Mapping[str, Undisturbed] = field(
-        default_factory=dict
-    )  # by script, in every round
+    # By script, in every round.
+    undisturbed: Mapping[str, Undisturbed] = field(default_factory=dict)
+    # By host. What earlier measurements have learned, so that this one need not.
+    needs: Mapping[str, TaskNeeds] = field(default_factory=dict)
 
 
 def _has_gaps(run: Run, cells: Sequence[Cell]) -> bool:

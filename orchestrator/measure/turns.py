@@ -94,7 +94,7 @@ class Rules:
     undisturbed: Mapping[str, Undisturbed] = field(default_factory=dict)  # by script
 
 
-def _tell_all(members: Sequence[Member], request: p.Request) -> list[Any]:
+def tell_all(members: Sequence[Member], request: p.Request) -> list[Any]:
     for member in members:
         member.send(request)
     return [member.reply() for member in members]
@@ -107,7 +107,7 @@ def _waiting(replies: Mapping[Member, Reply]) -> dict[Member, Waiting]:
 def _fault(reply: Reply) -> Failure | None:
     """A failure that another try might mend."""
     failure = reply.failure if isinstance(reply, Ended) else None
-    return failure if failure and failure.kind not in ("skip", "lost") else None
+    return failure if failure and failure.kind not in ("skip", "lost", "no steps") else None
 
 
 class Interleaver:
@@ -121,7 +121,7 @@ class Interleaver:
         self._allowance = min(max(share, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
 
     def _vacate(self, wholly: bool) -> None:
-        replies = _tell_all(self._members, p.Vacate(wholly))
+        replies = tell_all(self._members, p.Vacate(wholly))
         self._needs.free = next((r for r in replies if isinstance(r, dict)), self._needs.free)
         for member in self._members:
             member.is_live = False
@@ -225,7 +225,7 @@ class Interleaver:
     def _load(self, task: Task, members: Sequence[Member]) -> None:
         together = self._rules.together
         for first in range(0, len(members), together) if together > 1 else ():
-            _tell_all(members[first : first + together], p.Load(task.name))
+            tell_all(members[first : first + together], p.Load(task.name))
 
     def _set_up_ahead(self, task: Task, queue: Sequence[Member]) -> None:
         """Nothing is timed meanwhile, so scripts that are known to fit set up side by side."""
@@ -234,7 +234,7 @@ class Interleaver:
         most = min(self._rules.together, len(queue))
         fitting = [n for n in range(2, most + 1) if not self._needs.lacking(task.name, n)]
         members = queue[: max(fitting, default=0)]
-        _tell_all(members, p.SetUp(task.name))
+        tell_all(members, p.SetUp(task.name))
         for member in members:
             member.is_live = True
 
@@ -338,12 +338,12 @@ class Interleaver:
         holder = next((member for member in self._members if not member.lost), None)
         if not holder:
             return p.Conditions()
-        _tell_all([holder], p.Hold())
+        tell_all([holder], p.Hold())
         if self._rules.undisturbed:
             for task in (task for task in tasks if task.name in self._rules.undisturbed):
                 self._run_undisturbed(task)
         else:
             self._run_all(tasks)
-        _tell_all(self._members, p.Finish())
-        (seen,) = _tell_all([holder], p.Release())
+        tell_all(self._members, p.Finish())
+        (seen,) = tell_all([holder], p.Release())
         return p.Conditions(("the worker that held the device was lost",)) if holder.lost else seen

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from .findings import Finding, NotCompared, PairState, Verdict
 
 Slowdown = Literal["other kernels", "slower kernels", "host overhead", "cold start", "memory"]
+MILESTONES = ("gap", "where", "cause", "since", "end")  # of `why`
 DATA_LOADING = "data loading"  # in place of a call's name
 
 
@@ -34,7 +35,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Gap(Change):
-    """How a search's two ends compare, whether or not that is sure."""
+    """How a search's two ends compare, sure or not. A first look's ratio has no interval."""
 
     costs: tuple[float, float] | None
     state: PairState
@@ -125,9 +126,9 @@ class Call:
     """A torch call, a Python function or data loading that lost a part of the time."""
 
     name: str
-    # Proved: slower when replayed alone. Sampled: seen by a profiler in one process of each cell.
-    status: Literal["proved", "more often", "unproved", "sampled"]
-    seconds: tuple[float, float]  # of a call in the good cell and the slow one. Sampled: of a step
+    # Proved: slower when replayed alone. The last two were seen in one process of each cell.
+    status: Literal["proved", "more often", "unproved", "sampled", "profiled"]
+    seconds: tuple[float, float]  # of a call in the good cell and the slow one, or of a step
     calls: tuple[float, float]  # in a step
     share: float  # of the gap
     where: str | None = None  # the user's file and line
@@ -142,6 +143,12 @@ class Call:
     ratio: float | None = None  # of its replay
     interval: tuple[float, float] | None = None
     program: str | None = None  # that was replayed
+    clock: str | None = None  # on a GPU: whether those seconds are the `host`'s or the `device`'s
+    replaces: str | None = None  # the good cell's kernel or operator
+
+    @property
+    def is_of_a_step(self) -> bool:
+        return self.status in ("sampled", "profiled")
 
 
 @dataclass(frozen=True)
@@ -191,6 +198,20 @@ class Cause:
     between: tuple[str, ...] = ()  # those two, which could not be measured
     subject: str | None = None  # of the first bad commit
     together_with: tuple[str, ...] = ()  # differences that no cell told from it
+    tried: int | None = None  # values between its ends that were measured
+    narrowed: tuple[str, str] | None = None  # where a bisect that did not end had got to
+    pin_with: tuple[str, ...] = ()  # other packages that must go back with it
+    pin_breaks: tuple[str, ...] = ()  # those that rule out going back
+
+
+@dataclass(frozen=True)
+class Likely:
+    """A difference that is suspected, and not confirmed."""
+
+    axis: str
+    good: str
+    bad: str
+    evidence: str
 
 
 @dataclass(frozen=True)
@@ -207,6 +228,9 @@ class Why:
     untested: tuple[str, ...] = ()  # differences that no cell could switch by themselves
     untested_share: float = 0.0
     repro: str | None = None  # within the run's folder
+    step: str | None = None  # the kind that the script is timed by
+    likely: tuple[Likely, ...] = ()  # the best first
+    timeline: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(MILESTONES))
 
 
 @dataclass(frozen=True)

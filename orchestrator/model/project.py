@@ -24,6 +24,7 @@ class Project:
     build_tools: BuildTools = field(default_factory=BuildTools)
     requirements_file: str | None = None  # as typed, since a `project` ref has its own
     lenders: tuple[str, ...] = ()  # interpreters whose packages an overlay may borrow
+    wheels_only: bool = False  # for the packages that an axis names, and those that they move
 
     def path(self, typed: str) -> Path:
         # Not resolved: a venv's python is a link, and following it would leave the venv.

@@ -14,7 +14,9 @@ _STATUS_NOTES = {
     "more often": "More often means that it is no slower, but the slow cell calls it more.",
     "unproved": "Unproved means that its replays were too noisy to tell.",
     "sampled": "Sampled times are those of a step, from one profiled process of each cell.",
+    "profiled": "Profiled times are those of a step, by torch's profiler in one process a cell.",
 }
+_CLOCKS = {"host": " on the host", "device": " on the GPU", None: ""}
 
 
 def short_name(name: str) -> str:
@@ -24,6 +26,8 @@ def short_name(name: str) -> str:
 def call_title(call: Call, most_shapes: int = _MOST_SHAPES) -> str:
     if call.status == "sampled":
         return f"{call.name} in {call.text}" if call.text else call.name
+    if call.replaces:
+        return f"{call.name} in place of {call.replaces}"
     shapes = listed([str(list(shape)) for shape in call.shapes[:most_shapes]])
     on = "on"
     if len(call.shapes) > 2 and len(set(call.shapes)) == 1:
@@ -46,6 +50,11 @@ def call_sentence(call: Call, found: Explanation) -> str:
     if call.status == "sampled":
         who = f"The {title}" if call.name == DATA_LOADING else f"The Python function {title}"
         return f"{who}{place} goes from {good} to {slow} {per}, which is {share}."
+    if call.status == "profiled":
+        if call.replaces:
+            title = f"{call.name} runs in place of {call.replaces}. The swapped work"
+        per += _CLOCKS[call.clock]
+        return f"{title}{place} goes from {good} to {slow} {per}, which is {share}."
     before, after = (f"{count:.3g}" for count in call.calls)
     if call.status == "more often":
         return f"{title}{place} is called {after} times {per} against {before}, which is {share}."
@@ -79,7 +88,7 @@ def call_lines(found: Explanation) -> Iterator[str]:
 def calls_table(found: Explanation) -> Pivot:
     def counts(call: Call) -> str:
         distinct = dict.fromkeys(f"{count:.3g}" for count in call.calls)
-        return "" if call.status == "sampled" else " -> ".join(distinct)
+        return "" if call.is_of_a_step else " -> ".join(distinct)
 
     rows = [
         [call_title(c, 2), c.where or "", counts(c), *_times(c), f"{c.share:.0%}", c.status]

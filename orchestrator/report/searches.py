@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import median
 
 from ..analysis.cells import CellSummary
 from ..model.answer import (
@@ -17,15 +18,14 @@ from ..model.answer import (
     Unresolved,
 )
 from ..model.axes import Axes
-from ..model.benchmark import Task
-from ..model.metrics import FAILURE, METRICS, OUTPUT, subject_of
+from ..model.metrics import FAILURE, METRICS, OUTPUT, costs_in, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
 from ..spec.values import parse_torch
 from .notes import varying_axes
 from .pivot import Pivot
 from .statements import effect, moved_with, statement
-from .wording import changes, cost_text, direction, settings, value_text, with_interval, with_unit
+from .wording import changes, cost_text, direction, settings, value_text, with_interval
 
 _MOST_COLUMNS = 4
 _OF_A_BASE = ("base", "python", "requirements", "runtime")
@@ -227,12 +227,26 @@ def isolate_lines(
         yield from gap_lines(run, _followed(answer, [account]))
 
 
-def _figure(
-    summary: CellSummary, task: Task, name: str, seconds: float | None, scale: float | None
-) -> str:
+def _ratios(run: Run, cells: Sequence[CellSummary], name: str) -> dict[str, float]:
+    """To the first cell, through the rounds that they shared with it or with each other."""
+    rounds = defaultdict[str, dict[str, float]](dict)
+    for process in run.counted_processes():
+        if cost := costs_in(process, "time").get(name):
+            rounds[process.round][process.cell] = cost
+    ratios = {cells[0].cell.id: 1.0}
+    for known in (queue := list(ratios)):
+        shared = [costs for costs in rounds.values() if known in costs]
+        for other in sorted({cell for costs in shared for cell in costs} - ratios.keys()):
+            own = median(costs[other] / costs[known] for costs in shared if other in costs)
+            ratios[other] = ratios[known] * own
+            queue.append(other)
+    return ratios
+
+
+def _figure(summary: CellSummary, name: str, ratio: float | None) -> str:
     measured = summary.benchmarks.get(name)
-    if measured and measured.seconds:
-        return with_unit(seconds or measured.seconds, task, scale or measured.seconds)
+    if ratio and measured and measured.seconds:
+        return f"{ratio:.2f}x"
     status = measured.status if measured else summary.status
     return "-" if status == "ok" else status
 
@@ -275,21 +289,16 @@ def _row_labels(answer: Answer, cells: Sequence[CellSummary]) -> list[str]:
 
 
 def cells_tables(run: Run, answer: Answer, cells: Sequence[CellSummary]) -> list[Pivot]:
-    if not (cells and "time" in run.header.options.check):
+    if not (cells[1:] and run.rounds and "time" in run.header.options.check):
         return []
     tasks = {name: task for task in run.header.tasks for name in task.reports}
     names = list(dict.fromkeys(f.benchmark for f in answer.findings if f.benchmark in tasks))
     names = (names or list(tasks))[:_MOST_COLUMNS]
-    ends = {gap.benchmark: gap.costs for gap in answer.gaps if gap.metric == "time" and gap.costs}
-    good, rows = cells[0], []
-    for i, (summary, label) in enumerate(zip(cells, _row_labels(answer, cells), strict=True)):
-        row = [label]
-        for name in names:
-            at_an_end = ends[name][i] if i < 2 and name in ends else None
-            first = good.benchmarks.get(name)
-            row.append(
-                _figure(summary, tasks[name], name, at_an_end, first.seconds if first else None)
-            )
-        rows.append(row)
-    note = "The rows were measured at different times. The ratios above come from shared rounds."
-    return [Pivot(["", *names], rows, [False, *[True] * len(names)], [note] if rows[2:] else [])]
+    ratios = {name: _ratios(run, cells, name) for name in names}
+    for gap in (g for g in answer.gaps if g.metric == "time" and g.ratio and g.interval):
+        ratios.get(gap.benchmark, {})[cells[1].cell.id] = gap.ratio or 1
+    rows = [
+        [label, *(_figure(summary, name, ratios[name].get(summary.cell.id)) for name in names)]
+        for summary, label in zip(cells, _row_labels(answer, cells), strict=True)
+    ]
+    return [Pivot(["time, against good", *names], rows, [False, *[True] * len(names)], [])]

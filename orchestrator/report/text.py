@@ -15,7 +15,9 @@ LABEL_WIDTH = 8
 
 def label_of(line: str) -> str | None:
     """Of a line that has one in a column of its own, or a blank there."""
-    is_labelled = re.fullmatch(r"([A-Z][a-z]+)? {3,}", line[:LABEL_WIDTH]) and line[LABEL_WIDTH:]
+    is_labelled = (
+        re.fullmatch(r"([A-Z][a-z]+( far)?)? {2,}", line[:LABEL_WIDTH]) and line[LABEL_WIDTH:]
+    )
     return line[:LABEL_WIDTH].strip() if is_labelled else None
 
 

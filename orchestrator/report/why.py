@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..analysis.cells import CellSummary
-from ..model.answer import Answer, BisectStep, Cause, Explanation, Gap, Why
+from ..model.answer import Answer, BisectStep, Cause, Explanation, Gap, Likely, Why
 from ..model.axes import family
 from ..model.metrics import METRICS, subject_of
 from ..model.run import Run
@@ -33,7 +33,7 @@ def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
         yield f"{'' if place else label:{LABEL_WIDTH}}{line}"
 
 
-def _name(cause: Cause) -> str:
+def _name(cause: Cause | Likely) -> str:
     return cause.axis.removeprefix("pip.")
 
 
@@ -42,18 +42,32 @@ def _step_of(run: Run, benchmark: str) -> str | None:
     return next((result.step for result in results if result and result.step), None)
 
 
-def headline(run: Run, why: Why, gap: Gap) -> str:
-    if not (gap.ratio and gap.interval and gap.costs):
+def _headline(run: Run, why: Why, gap: Gap) -> str:
+    if not (gap.ratio and gap.costs):
         subject = subject_of(*gap.quantity)
         subject = subject if subject == gap.benchmark else subject[0].upper() + subject[1:]
         what = f"{subject} {METRICS[gap.metric].words[0]}s with {why.bad}, against {why.good}"
         return sentence(f"{what}: {why.detail}" if why.detail else what)
     task = next((task for task in run.header.tasks if gap.benchmark in task.reports), None)
     good, bad = (cost_text(cost, gap.metric, task, min(gap.costs)) for cost in gap.costs)
-    step = _step_of(run, gap.benchmark) if gap.metric == "time" else None
+    step = why.step or _step_of(run, gap.benchmark) if gap.metric == "time" else None
     of = f"each {_STEP_WORDS[step]}" if step else subject_of(*gap.quantity)
+    if not gap.interval:
+        size = f"about {gap.ratio:.{2 if gap.ratio < 2 else 1}f}x slower"
+        return f"{why.bad} is {size}, in one process a side: {good} -> {bad} for {of}."
     size, interval = direction(gap.ratio, gap.metric), interval_text(gap.ratio, gap.interval)
     return f"{why.bad} is {size} than {why.good} ({interval}): {good} -> {bad} for {of}."
+
+
+def gap_lines(run: Run, why: Why, gap: Gap) -> Iterator[str]:
+    line = _headline(run, why, gap)
+    yield from _labelled("So far", [line]) if gap.ratio and not gap.interval else [line]
+
+
+def likely_lines(likely: Sequence[Likely]) -> Iterator[str]:
+    changes = [f"{_name(e)} {value_text(e.good)} -> {value_text(e.bad)}" for e in likely]
+    lines = [f"{changes[0]}, since {likely[0].evidence}. This is not confirmed."] if likely else []
+    yield from _labelled("Likely", lines)
 
 
 def cause_lines(why: Why, is_complete: bool = True) -> Iterator[str]:
@@ -94,10 +108,20 @@ def cause_lines(why: Why, is_complete: bool = True) -> Iterator[str]:
 
 
 def since_lines(causes: Sequence[Cause]) -> Iterator[str]:
-    lines = []
+    lines, ranges = [], []
+    for cause in (cause for cause in causes if cause.narrowed):
+        good, bad = map(value_text, cause.narrowed or ())
+        ranges.append(f"It seems to begin after {_name(cause)} {good}, and by {bad}.")
     for cause in (cause for cause in causes if cause.first_bad):
         good, bad = value_text(cause.last_good), value_text(cause.first_bad)
-        if cause.between:
+        if cause.tried == 0 and not cause.subject and cause.first_bad != ".":
+            ends = f"between {_name(cause)} {good} and {bad}"
+            ranges.append(
+                f"No release {ends} could be measured."
+                if cause.between
+                else f"No release is known {ends}."
+            )
+        elif cause.between:
             between = listed(list(map(value_text, cause.between)))
             lines.append(
                 f"It began between {_name(cause)} {good} and {bad}. "
@@ -110,6 +134,7 @@ def since_lines(causes: Sequence[Cause]) -> Iterator[str]:
         else:
             lines.append(f"{_name(cause)} {bad}. The last good release is {good}.")
     yield from _labelled("Since", lines)
+    yield from _labelled("Range", ranges)
 
 
 def another_step(axis: str, step: BisectStep) -> str:
@@ -128,7 +153,8 @@ def _way_back(cause: Cause, installed: Mapping[str, str]) -> str | None:
     good = cause.last_good or cause.good
     is_a_release = numbers(good) and "build)" not in good and "another" not in cause.bad
     if family(cause.axis) in ("torch", "pip") and is_a_release:
-        return f"pip install {_name(cause)}=={good}"
+        pin = " ".join([f"pip install {_name(cause)}=={good}", *cause.pin_with])
+        return None if cause.pin_breaks else pin
     if family(cause.axis) == "pip" and good == "none":
         return f"pip uninstall {_name(cause)}"
     if cause.axis == "cudnn" and is_a_release:  # pip can't change one from a system folder
@@ -139,9 +165,15 @@ def _way_back(cause: Cause, installed: Mapping[str, str]) -> str | None:
     return line_for(cause.axis, good, None) if family(cause.axis) in ("env", "set") else None
 
 
-def _cure_lines(why: Why, found: Explanation | None, cells: Sequence[CellSummary]) -> Iterator[str]:
+def cure_lines(why: Why, found: Explanation | None, cells: Sequence[CellSummary]) -> Iterator[str]:
     tried, lines = found.cures if found else (), []
     for cure in (cures := [cure for cure in tried if cure.status == "cures"]):
+        if family(cure.axis) == "pip":
+            name = cure.axis.removeprefix("pip.")
+            lines.append(
+                f"{name} {cure.value} {cure_effect(cure)}: pip install {name}=={cure.value}"
+            )
+            continue
         line = paste_line(cure, cells)
         changes_it = ", and changes the output" if cure.output_error else ""
         lines.append(
@@ -154,6 +186,9 @@ def _cure_lines(why: Why, found: Explanation | None, cells: Sequence[CellSummary
     installed = cells[1].fingerprint.get("packages", {}) if cells[1:] else {}
     if back := [line for cause in left if (line := _way_back(cause, installed))]:
         lines.append(f"Until it is fixed: {'; '.join(back)}")
+    for cause in (cause for cause in left if cause.pin_breaks):
+        version = f"{_name(cause)} {cause.last_good or cause.good}"
+        lines.append(f"Going back to {version} would break {listed(cause.pin_breaks)}.")
     yield from _labelled("Cure", lines)
 
 
@@ -185,15 +220,18 @@ def why_lines(
     gap = next(
         (g for g in answer.gaps if (g.benchmark, g.state) == (why.benchmark, "slower")), None
     )
-    if not gap:
+    if not (gap := gap or next((g for g in answer.gaps if g.ratio and not g.interval), None)):
         yield from _without_a_gap(run, answer, why)
         return
-    yield headline(run, why, gap)
-    yield from cause_lines(why, answer.complete)
+    yield from gap_lines(run, why, gap)
+    if gap.state == "slower":
+        yield from cause_lines(why, answer.complete or not answer.has_ended)
+    if not (why.causes or why.untested_share):
+        yield from likely_lines(why.likely)
     yield from since_lines(why.causes)
     if answer.explanation:
         yield from where_lines(answer.explanation)
-    yield from _cure_lines(why, answer.explanation, cells)
+    yield from cure_lines(why, answer.explanation, cells)
     others = [finding for finding in answer.findings if finding.benchmark != why.benchmark]
     also = [next(statement([f], with_context=False, with_pairs=False)) for f in others]
     yield from _labelled("Also", also[:_MOST_OTHERS])

@@ -70,6 +70,10 @@ def are_stopping() -> bool:
     return _stopping.is_set()
 
 
+def allow_more() -> None:
+    _stopping.clear()
+
+
 def stop_all() -> None:
     _stopping.set()
     for group in list(_running):

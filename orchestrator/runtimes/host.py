@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -86,3 +87,9 @@ def building_turn(progress: Progress) -> Iterator[None]:
             yield
         finally:
             holder.kill()
+
+
+def seconds_since_the_start() -> float:
+    """Of this process, with Python's own start and the imports."""
+    ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")

@@ -137,14 +137,14 @@ def pinned_by_observation(request: Request, seen: Fingerprint) -> dict[str, str]
 
 
 def moved_pins(lines: Iterable[str], seen: Fingerprint) -> list[str]:
-    """Of the requirements that give way to torch."""
+    """Of the requirements that give way to torch, or to a package that an axis names."""
     packages, pins = seen.get("packages", {}), exact_pins(lines)
     moves = [
         f"{name} {version} -> {packages[name]}"
         for name, version in pins.items()
         if name in packages and not _same_version(packages[name], version)
     ]
-    return [f"to fit this torch, it has {listed(moves)}"] if moves else []
+    return [f"to fit its axes, it has {listed(moves)}"] if moves else []
 
 
 def caveats(request: Request, seen: Fingerprint) -> list[str]:

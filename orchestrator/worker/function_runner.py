@@ -155,6 +155,8 @@ class FunctionRunner:
             return Ended()
         if isinstance(answer, Failure):
             return self._notes.add({name: with_guard_advice(answer, "", self._notes.denied)})
+        if profile := answer.pop("profile", None):
+            self._notes.profiles[name] = profile
         answer["after"] = after
         return self._notes.add({name: answer})
 

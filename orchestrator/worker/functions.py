@@ -238,6 +238,12 @@ class Functions:
         }
         if can_be_split and (split := timing.host_and_device(step, self._cuda, timed)):
             result["host"], result["device"] = split["host"], split["device"]
+        if self._job.profiles_last:
+            result["profile"] = self._inspector(task)(step)
+        elif self._job.surveys:
+            from .inspecting.packages import survey
+
+            result["profile"] = survey()
         return self._checked(result)
 
     def _measure(self, task: TaskSpec, how: How) -> Found:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import sys
-from typing import Any
+from typing import Any, Iterator
 
 _INJECTED_BY_NSIGHT = ("CUDA_INJECTION64_PATH", "NSYS_PROFILING_SESSION_ID")
 _seen: list[str] = []
@@ -29,6 +29,14 @@ def watch(torch: Any) -> None:
     for name in ("profile", "emit_nvtx"):
         with contextlib.suppress(AttributeError):
             _report_construction(getattr(torch.autograd.profiler, name))
+
+
+@contextlib.contextmanager
+def unnoticed() -> Iterator[None]:
+    """For our own, which start only once the timing is over."""
+    before = len(_seen)
+    yield
+    del _seen[before:]
 
 
 def has_run() -> bool:

@@ -106,6 +106,8 @@ class Job(NamedTuple):
     starts_on_all_cores: bool = False  # and so not beside any timing
     watches_idle: bool = False  # a script goes on for a moment, to show how idle the GPU is
     watches_reads: bool = False  # to tell which of the user's files it needs
+    surveys: bool = False  # after its timing, each task tells what it imported and read
+    profiles_last: bool = False  # and has some more of its steps profiled
     locks: str = ""  # the folder of the machine's
     shell: Sequence[str] = ()  # what `matrix shell` runs
     # The worker adds these.
@@ -151,12 +153,7 @@ class Profiled(NamedTuple):
     """Look into its steps, and time nothing."""
 
 
-@record
-class Surveyed(NamedTuple):
-    """Note only what it imports and sets."""
-
-
-How = Union[Timed, Undisturbed, Profiled, Surveyed]
+How = Union[Timed, Undisturbed, Profiled]
 
 
 # Requests. Each gets one reply, which is None unless it says otherwise.
@@ -176,7 +173,7 @@ class Release(NamedTuple):
 class Load(NamedTuple):
     """Do what comes before the task and needs no device: its imports."""
 
-    task: str
+    task: str | None = None  # or else torch alone, for an `Ask`
 
 
 @record
@@ -302,6 +299,7 @@ class InstalledPackage(NamedTuple):
     files: str = ""  # a digest
     is_unpublished: bool = False
     is_built_by_conda: bool = False  # against the libraries of its own environment
+    modules: Sequence[str] = ()  # at the top level
 
 
 class Fingerprint(TypedDict, total=False):
@@ -364,6 +362,7 @@ class Figures(TypedDict, total=False):
     is_time: bool  # and not a rate, or a count
     span: Span | None
     window: list[float]  # the times of day between which it had the GPU to itself
+    profile: Any  # of the steps that followed
     tests: list[list[str]]  # that pytest found: the file and the id of each
 
 

@@ -80,6 +80,17 @@ class SampledFunction(NamedTuple):
 
 
 @record
+class Site(NamedTuple):
+    """The calls of one torch function from one line, with their backward passes, in a step."""
+
+    name: str
+    where: str | None
+    times: float
+    host: float  # seconds, without its waits for the GPU
+    device: float
+
+
+@record
 class Wait(NamedTuple):
     """A line at which the host waits for the GPU."""
 
@@ -94,13 +105,16 @@ class Profile(NamedTuple):
     functions: tuple[SampledFunction, ...] = ()
     kernels: Mapping[str, Sequence[float]] = {}  # seconds and calls a step
     operators: Mapping[str, Sequence[float]] = {}
+    sites: tuple[Site, ...] = ()
     waits: tuple[Wait, ...] = ()
     graphs: int = 0  # that torch.compile had made
     recompiled: float = 0.0  # graphs a step, after the warm-up
     graph_breaks: Mapping[str, int] = {}
     step_seconds: float = 0.0  # one rough timing
     is_whole: bool = False  # the whole script stands for a step
+    is_complete: bool = False  # the script lasted until its steps had been seen in every way
     settings: Mapping[str, str] = {}  # as the benchmark left them
+    variables_read: tuple[str, ...] = ()  # by Python code
     imported: tuple[str, ...] = ()  # packages
     required: tuple[str, ...] = ()  # those, and all that they depend on
     unpublished: tuple[str, ...] = ()  # packages that were installed from a file or a folder

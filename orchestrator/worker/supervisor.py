@@ -117,8 +117,11 @@ class Supervisor:
             return self._watch.stop()
 
     def _load(self, asked: p.Load) -> None:
+        cpus = self._order if self._job.starts_on_all_cores else self._spare
+        if asked.task is None:
+            return self._functions.load(None, cpus)
         task = self._turn_to(asked.task)
-        self._runner.load(task, self._order if self._job.starts_on_all_cores else self._spare)
+        return self._runner.load(task, cpus)
 
     def _set_up(self, asked: p.SetUp) -> None:
         task = self._turn_to(asked.task)

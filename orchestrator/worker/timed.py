@@ -68,6 +68,10 @@ class _Server:
         rewrites.hold_a_variable(rewrite := rewrites.of(self.job))
         trackers.hold_off()
         given = dict(os.environ)
+        if self.job.surveys:
+            from .inspecting.packages import watch_the_variables
+
+            watch_the_variables()
         self._torch = _import_torch(rewrite)
         self._functions = Functions(self._torch, self.job, given, self._channel.answer)
         self._functions.apply()

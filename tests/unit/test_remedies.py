@@ -7,7 +7,7 @@ import pytest
 from orchestrator.diagnose.calls.shares import Replay, share_out
 from orchestrator.diagnose.remedies import Clues, remedies_for
 from orchestrator.model.answer import Cause, Gap, Why
-from orchestrator.report.why import _cure_lines
+from orchestrator.report.why import cure_lines
 from orchestrator.worker import rewrites
 from orchestrator.worker.results import Profile, RecordedCall
 
@@ -39,7 +39,7 @@ def test_pip_is_the_way_back_only_for_a_cudnn_that_is_a_package(installed, lines
     why = Why("a", "b", "time", causes=(Cause("cudnn", "9.19.0.56", "9.14.0.64", 1.0),))
     cell = SimpleNamespace(fingerprint={"packages": {"nvidia-cudnn-cu13": installed}})
     assert [
-        line.removeprefix("Cure").strip() for line in _cure_lines(why, None, [cell] * 2)
+        line.removeprefix("Cure").strip() for line in cure_lines(why, None, [cell] * 2)
     ] == lines
 
 

@@ -8,10 +8,12 @@ from ...model.answer import DATA_LOADING, Call, Gap
 from ...model.text import counted, listed
 from ...worker.results import Profile, SampledFunction
 from . import programs
+from .profiled import growth_in_work, profiled_calls
 from .suspects import NEGLIGIBLE, Suspect
 
 _WORTH_A_MENTION = 0.1  # of the gap, for what no replay proved
 _SURELY_GREW = 1.5  # a sampled time, which comes from one process of each cell
+_MUCH_IDLER = 0.2  # of a step
 _LEAST_OWN_COST = 0.1  # of a replay, whatever autograd's engine took by itself
 # These run only while nothing watches torch's calls. The recorder sees the slow path's instead.
 _FAST_PATHS = ("aten::_transformer_encoder_layer_fwd", "aten::_native_multi_head_attention")
@@ -104,15 +106,6 @@ def _within(calls: Sequence[Call], left: float) -> list[Call]:
     return [replace(call, share=call.share * min(1, left / total)) for call in calls]
 
 
-def _growth(good: Profile, slow: Profile) -> float:
-    """Of the time in kernels, or on a CPU in operators."""
-    before, after = (
-        sum(seconds for seconds, _ in (side.kernels or side.operators).values())
-        for side in (good, slow)
-    )
-    return after - before
-
-
 def share_out(
     good: Profile, slow: Profile, replays: Sequence[Replay], bare_backward: Gap | None, lost: float
 ) -> tuple[tuple[Call, ...], float]:
@@ -121,13 +114,28 @@ def share_out(
     replayed = [_replayed(replay, bare_backward, lost, is_real) for replay in replays]
     sure = _within([c for c in replayed if c.status != "unproved" and c.share >= NEGLIGIBLE], 1)
     left = 1 - sum(call.share for call in sure)
+    # Some costs show in no replay, as that of a plan for each new shape doesn't.
+    proved = {call.name for call in sure}
+    others = [
+        c
+        for c in profiled_calls(good, slow, lost)
+        if not proved or (c.where and c.name not in proved)
+    ]
+    profiled = [call for call in _within(others, left) if call.share >= _WORTH_A_MENTION]
+    sure, in_a_profile = [*sure, *profiled], sum(call.share for call in profiled)
+    left -= in_a_profile
     # With no recorder, the sampler can't tell a function's own time from its calls into torch.
-    in_torch = max(_growth(good, slow), 0) / lost if slow.torch_calls is None else 0
+    in_torch = growth_in_work(good, slow) / lost - in_a_profile if slow.torch_calls is None else 0
     leads = [c for c in _python_leads(good, slow, lost) if c.share >= _WORTH_A_MENTION]
     # Python code that a proved call runs has been counted with it.
-    leads = [c for c in _within(leads, max(left - in_torch, 0)) if c.share >= _WORTH_A_MENTION]
+    leads = [
+        c for c in _within(leads, max(left - max(in_torch, 0), 0)) if c.share >= _WORTH_A_MENTION
+    ]
     left -= sum(call.share for call in leads)
-    doubtful = [replace(c, share=min(c.share, left)) for c in replayed if c.status == "unproved"]
+    unproved = (
+        c for c in replayed if c.status == "unproved" and c.name not in {p.name for p in profiled}
+    )
+    doubtful = [replace(call, share=min(call.share, left)) for call in unproved]
     calls = [*sure, *leads, *(call for call in doubtful if call.share >= _WORTH_A_MENTION)]
     return tuple(sorted(calls, key=lambda call: -call.share)), max(left, 0.0)
 
@@ -149,6 +157,10 @@ def _new_waits(good: Profile, slow: Profile) -> Iterator[str]:
 
 def other_leads(good: Profile, slow: Profile) -> Iterator[str]:
     """What changed in how a step runs, where no time can be put on it."""
+    if slow.kernels and good.step_seconds and slow.step_seconds and not slow.is_whole:
+        busy = [sum(t for t, _ in s.kernels.values()) / s.step_seconds for s in (good, slow)]
+        if min(busy[0], 1) - busy[1] > _MUCH_IDLER:
+            yield f"The GPU is idle for {1 - busy[1]:.0%} of the slow step."
     yield from _new_waits(good, slow)
     if slow.recompiled > 2 * good.recompiled:
         yield (

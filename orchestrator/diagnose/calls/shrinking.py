@@ -10,26 +10,21 @@ from ...model.benchmark import BuiltinTask, CommandTask, Task
 from ...model.metrics import METRICS
 from ...model.text import counted, digest
 from ...spec import values
-from ...worker.protocol import Ask, Failure, Profiled
-from ...worker.results import Profile, RecordedCall
+from ...worker.protocol import Ask, Profiled
+from ...worker.results import RecordedCall
 from ..search.costs import CostExperiment
-from ..subject import Subject
+from ..subject import Inspected, Subject, failures_in
 from ..testbed import Testbed
 from . import programs, shares, suspects
+from .profiled import profiled_calls
 from .shares import Replay
 from .suspects import Suspect
 
 Ends = Sequence[Mapping[str, str]]  # the good cell's values, then the slow cell's
 
 MOST_ROUNDS = 8  # of replays. One that needs more has lost too little to matter
+_MOST_OF_IT = 0.8
 _GPU_BOUND = 0.7  # of a step spent in kernels
-
-
-@dataclass(frozen=True)
-class Inspected:
-    good: Profile
-    slow: Profile
-    opened: tuple[str, ...] | None  # the user's files. None where they could not be watched
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,28 +50,27 @@ class Shrinker:
         self._results = [observed.result(cell.id, subject.benchmark) for cell in subject.cells]
         self.conditions: tuple[dict[str, str], dict[str, str]] = {}, {}
         self.problem: str | None = None
+        self._known = subject.inspected
         metric = METRICS[subject.gap.metric]
         self._is_of_the_whole_job = bool(metric.of_whole_run) and metric.unit == "seconds"
         self.is_about_time = subject.gap.metric == "time" or self._is_of_the_whole_job
 
     def _inspect_as(self, task: Task) -> Inspected | None:
-        profiles, opened = [], []
-        for side, cell in zip(("good", "slow"), self._ends, strict=True):
-            self._testbed.progress.say(f"looking into the {side} cell")
-            seen = self._testbed.observe(cell, [task], Profiled())
-            if not seen.profiles:  # a profiler now and then takes its process down
-                seen = self._testbed.observe(cell, [task], Profiled())
-            failures = [f for f in (seen.failure, *seen.results.values()) if isinstance(f, Failure)]
+        self._testbed.progress.show("profiling both cells", 0, 1)
+        both = self._testbed.observe_each(self._ends, [task], Profiled())
+        if not all(
+            seen.profiles for seen in both
+        ):  # a profiler now and then takes its process down
+            both = self._testbed.observe_each(self._ends, [task], Profiled())
+        for side, seen in zip(("good", "slow"), both, strict=True):
+            failures = failures_in(seen)
             if not seen.profiles and failures and self._gap.ratio:
                 self.problem = (
                     f"The {side} cell's steps could not be looked into: {failures[0].text}"
                 )
             if not seen.profiles or any(failure.kind == "no steps" for failure in failures):
                 return None
-            profiles.append(seen.profiles[task.name])
-            opened.append(seen.opened)
-        files = None if None in opened else tuple(sorted({f for own in opened for f in own or ()}))
-        return Inspected(profiles[0], profiles[1], files)
+        return Inspected.of(both, task.name)
 
     @property
     def _is_timed_by_steps(self) -> bool:
@@ -85,6 +79,8 @@ class Shrinker:
     def inspect(self) -> Inspected | None:
         """By steps where they hold the slowdown, so that set-up doesn't count."""
         task, ratio = self._task, self._gap.ratio
+        if self._known and self._gap.metric == "time":
+            return self._known
         if isinstance(task, CommandTask) and self._is_of_the_whole_job:
             return self._inspect_as(replace(task, steps=None))
         if isinstance(task, CommandTask) and not task.steps and ratio and self.is_about_time:
@@ -152,7 +148,8 @@ class Shrinker:
             within[Quantity(bare.name)] = math.inf
         options = replace(options, max_rounds=min(options.max_rounds, MOST_ROUNDS))
         experiment = CostExperiment(measure, [0, 1], options)
-        experiment.settle(within, [(0, 1)])
+        if len(within) > 1 or not experiment.splits(quantities[0], [1]):
+            experiment.settle(within, [(0, 1)])
         gaps = {q: experiment.gap(q, 0, 1) for q in within if experiment.has(q, 0, 1)}
         replays = [
             Replay(suspect, gaps[quantity], self._program(suspect.calls[0]))
@@ -170,11 +167,17 @@ class Shrinker:
         sources = {
             call.id: self._program(call) for call in suspects.to_screen(seen.good, seen.slow)
         }
-        testbed.progress.say(f"timing {counted(len(sources), 'distinct call')} in each cell")
-        screened = [testbed.ask(end, Ask("screen", {"sources": sources})) or {} for end in ends]
+        testbed.progress.show(f"timing {counted(len(sources), 'distinct call')} in each cell", 0, 1)
+        screened = [
+            own or {} for own in testbed.ask_each(ends, Ask("screen", {"sources": sources}))
+        ]
         in_kernels = sum(seconds for seconds, _ in seen.slow.kernels.values())
         metric = "device" if in_kernels > _GPU_BOUND * seen.slow.step_seconds else "time"
-        if not (chosen := suspects.choose(seen.good, seen.slow, screened, lost, metric)):
+        chosen = suspects.choose(seen.good, seen.slow, screened, lost, metric)
+        grown = {c.name: c.share for c in profiled_calls(seen.good, seen.slow, lost) if c.where}
+        if sum(grown.values()) > _MOST_OF_IT:  # then the others only seem slower by chance
+            chosen = [each for each in chosen if each.calls[0].name in grown]
+        if not chosen:
             return [], None
         testbed.progress.say(f"replaying {counted(len(chosen), 'suspect')} in both cells")
         return self._replay(ends, chosen, lost)

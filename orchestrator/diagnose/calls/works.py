@@ -20,6 +20,17 @@ def work_diff(good: Works, slow: Works) -> list[Work]:
     return sorted(works, key=lambda work: -abs(work.seconds[1] - work.seconds[0]))
 
 
+def are_swapped(work: Work) -> bool:
+    """The two cells don't run it equally often."""
+    return not math.isclose(*work.calls, rel_tol=0.1)
+
+
+def telling_names(good: Works, slow: Works) -> tuple[frozenset[str], frozenset[str]]:
+    """Of each cell: its larger kernels that the other never runs."""
+    shown = {work.name for work in worth_showing(work_diff(good, slow))}
+    return frozenset(shown - slow.keys()), frozenset(shown - good.keys())
+
+
 def worth_showing(works: Sequence[Work]) -> tuple[Work, ...]:
     total = max(sum(work.seconds[side] for work in works) for side in (0, 1))
     return tuple(work for work in works if max(work.seconds) >= _WORTH_SHOWING * total)
@@ -35,6 +46,6 @@ def kind_of_slowdown(metric: str, works: Sequence[Work], lost: float) -> Slowdow
     grown = after - before
     if grown < lost / 2:
         return "host overhead"
-    swapped = [w for w in works if not math.isclose(*w.calls, rel_tol=0.1)]
+    swapped = filter(are_swapped, works)
     by_others = sum(work.seconds[1] - work.seconds[0] for work in swapped)
     return "other kernels" if by_others > grown / 2 else "slower kernels"

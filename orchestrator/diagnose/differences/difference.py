@@ -37,6 +37,7 @@ class Side:
     imported: Collection[str] = ()
     required: Collection[str] = ()  # by those
     settings: Mapping[str, str] = field(default_factory=dict)
+    variables_read: Collection[str] = ()
 
     @property
     def start(self) -> Start:
@@ -56,6 +57,7 @@ class Difference:
     bad: str
     values: dict[str, Pair]  # of that axis, and of those that must move with it
     needs: tuple[str, ...] = ()  # other differences, which a cell must have switched too
+    requires: tuple[str, ...] = ()  # axes of the packages that it asks for, directly or not
     along: tuple[str, ...] = ()  # what moves with it and is used too, in words
     count: int = 1  # of the packages or values that it stands for
     only_on_its_base: Sides = NEITHER

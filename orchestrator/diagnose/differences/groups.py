@@ -1,9 +1,11 @@
 """Which packages must move together, by what each asks of the others. Pure."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 from scipy.sparse import csgraph
@@ -21,11 +23,48 @@ class PackageGroup:
     is_used: bool
 
 
+def requirements_of(package: InstalledPackage) -> list[Requirement]:
+    return list(filter(None, map(requirement_in, package.requires)))
+
+
+def as_they_apply(packages: ByName, python: str) -> dict[str, InstalledPackage]:
+    """Without what they ask for only in an extra, or on another Python or system."""
+    here = {"extra": "", "python_full_version": python, "python_version": python.rpartition(".")[0]}
+
+    def applies(asked: Requirement) -> bool:
+        with contextlib.suppress(ValueError):  # a marker that no installer could read either
+            return not asked.marker or asked.marker.evaluate(here if python else {"extra": ""})
+        return False
+
+    return {
+        name: package._replace(requires=[str(r) for r in requirements_of(package) if applies(r)])
+        for name, package in packages.items()
+    }
+
+
+def required_by(name: str, *sides: ByName) -> list[str]:
+    """Directly or not, on any side."""
+    for each in (queue := [name]):
+        asked = {other for side in sides if each in side for other in _asked(side[each])}
+        queue += sorted(asked.difference(queue))
+    return queue[1:]
+
+
+def ruling_out(name: str, version: str, packages: ByName) -> list[str]:
+    """Those that ask for another version of it."""
+    return [
+        other
+        for other, package in packages.items()
+        for asked in requirements_of(package)
+        if canonicalize_name(asked.name) == name and not asked.specifier.contains(version, True)
+    ]
+
+
 def _unmet(package: InstalledPackage, own: ByName, other: ByName) -> Iterator[str]:
     """What it asks for and gets on its own side, but would not get on the other."""
-    for asked in filter(None, map(requirement_in, package.requires)):
+    for asked in requirements_of(package):
         name = canonicalize_name(asked.name)
-        if name not in own or (asked.marker and "extra" in str(asked.marker)):
+        if name not in own:
             continue
         try:
             fits = [
@@ -96,4 +135,4 @@ def groups_of(
 
 
 def _asked(package: InstalledPackage) -> list[str]:
-    return [canonicalize_name(r.name) for r in map(requirement_in, package.requires) if r]
+    return [canonicalize_name(r.name) for r in requirements_of(package)]

@@ -8,7 +8,7 @@ from ...spec.dependencies import COMES_WITH_TORCH
 from ...spec.values import is_nvcr, numbers
 from ...worker.protocol import InstalledPackage
 from .difference import NEITHER, Difference, Side, Sides
-from .groups import PackageGroup, groups_of
+from .groups import PackageGroup, groups_of, required_by
 
 _CUDNN = re.compile(r"nvidia-cudnn-cu\d+")
 _BUILT_BY_ITS_OWNER = re.compile(r"\+(?!cpu$|cu\d+$)")  # of a version
@@ -112,6 +112,9 @@ class Packages:
                     *self._labels(first),
                     values={_axis_of(name): self._values(name) for name in names},
                     needs=tuple(map(_axis_of, group.needs)),
+                    requires=tuple(
+                        map(_axis_of, required_by(first, *(s.packages for s in self._sides)))
+                    ),
                     along=tuple(self._text(name) for name in others if name in self._used),
                     count=len(group.names),
                     only_on_its_base=self._only_on_its_base(group),

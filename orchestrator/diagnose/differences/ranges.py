@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from ...model.answer import BisectStep
 from ...model.axes import family
@@ -67,6 +67,10 @@ class Range:
     def finer(self, good: str, bad: str) -> Iterator[Route]:
         return iter(())
 
+    def newest(self) -> str | None:
+        """A release after the bad end, if there is one."""
+        return None
+
     def described(self, step: BisectStep, built_from: Sequence[str | None]) -> BisectStep:
         """With its commit or its range. `built_from` is what the two torches say of themselves."""
         return step
@@ -83,6 +87,13 @@ class _Packages(Range):
             if are_releases
             else self.ends
         )
+
+    def newest(self) -> str | None:
+        with contextlib.suppress(MatrixError, InvalidVersion):
+            name, (good, bad) = self.axis.removeprefix("pip."), map(Version, self.ends)
+            newest = versions.package_version(name, "latest", self._python, self._indexes)
+            return newest if good < bad < Version(newest) else None
+        return None
 
 
 class _Pythons(Range):

@@ -284,7 +284,7 @@ def write_repro(
         }
         files |= _for_run_py(testbed, subject, launch, about, data)
     has_torch = all(side.seen.get("torch") for side in sides)
-    reports = [testbed.ask(end, Ask("collect_env")) for end in subject.ends if has_torch]
+    reports = testbed.ask_each(subject.ends, Ask("collect_env"), at_once=True) if has_torch else []
     source = launch.source if launch else (str(line), "sh")
     report = BugReport(
         subject, task, sides, found, minimal, reports, since, source, bool(launch), list(data)

@@ -45,14 +45,13 @@ def minimal_for(
         unit="us",
     )
     symptom = Costs(testbed.measurer(ends.__getitem__, [task]), testbed.options)
-    gaps = compare_ends(symptom, 0, 1, [Quantity(MINIMAL)]).only("slower").gaps
+    gaps = compare_ends(symptom, 0, 1, [Quantity(MINIMAL)], is_expected=True).only("slower").gaps
     # It must hold a good part of the call's own slowdown, and not some other small change.
     if not gaps or (gaps[0].ratio or 0) < math.sqrt(call.ratio or 1):
         return None
     replay = replay_of([(call.program, 1)], like)
-    good, slow = (
-        testbed.observe(end, [replay], Profiled()).profiles.get(replay.name) for end in ends
-    )
+    both = testbed.observe_each(ends, [replay], Profiled())
+    good, slow = (seen.profiles.get(replay.name) for seen in both)
     if not (good and slow):
         return None
     works = work_diff(good.kernels or good.operators, slow.kernels or slow.operators)

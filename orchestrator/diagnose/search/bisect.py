@@ -94,8 +94,12 @@ class _Bisecting:
         replaced = [self._rebuild(self._route[end]) for end in link]
         return any(replaced)
 
-    def _measured_afresh(self, stretch: _Stretch, points: Route) -> Experiment[str]:
+    def _measured_afresh(self, stretch: _Stretch, before: Route, after: Route) -> Experiment[str]:
+        """The narrowing has put the step between the two."""
+        (first, *others), points = stretch.quantities, [*before, *after]
         experiment = self._symptom.experiment(points)
+        if not others and experiment.splits(first, after if stretch.rises[first] > 0 else before):
+            return experiment
         pairs = list(itertools.pairwise(points))
         within = {each: NEGLIGIBLE * abs(self._gap(each)) for each in stretch.quantities}
         experiment.settle(within, pairs)
@@ -119,7 +123,8 @@ class _Bisecting:
         route, cuts = self._route, sorted({stretch.low, low, high, stretch.high})
         if self._narrower.is_one_link(route, low, high, stretch.quantities[0]):
             self._rebuild_ends_of((low, high))
-        experiment = self._measured_afresh(stretch, [route[cut] for cut in cuts])
+        names, place = [route[cut] for cut in cuts], cuts.index(high)
+        experiment = self._measured_afresh(stretch, names[:place], names[place:])
         parts: dict[tuple[int, int], tuple[dict[Quantity, float], dict[Quantity, float]]] = {}
         outdated: set[int] = set()  # measured in a build that has been replaced since
         for quantity in stretch.quantities:
@@ -251,3 +256,11 @@ def bisect(
         outcome.unresolved += fine.unresolved
         outcome.out_of_time |= fine.out_of_time
     return outcome
+
+
+def narrowed(route: Route, path: Sequence[Probe]) -> tuple[str, str]:
+    """The last good candidate and the first bad one, by probes that nothing has confirmed."""
+    places = {c: [p.side for p in path if p.candidate == c][-1:] for c in route}
+    bad = next((i for i, c in enumerate(route) if places[c] == ["bad"]), len(route) - 1)
+    good = max((i for i, c in enumerate(route[:bad]) if places[c] == ["good"]), default=0)
+    return route[good], route[bad]

@@ -12,6 +12,8 @@ from ...model.answer import Gap, Quantity
 from ...model.findings import PairState
 from ...model.metrics import METRICS
 from ...model.run import FIRST_LOOK, Options
+from ...stats import split
+from ...stats.arrays import Floats
 from ...stats.budget import Budget, Decision
 from ...stats.contrast import Contrast
 from ...stats.fit import Fit, fit_levels
@@ -52,6 +54,7 @@ class CostExperiment(Experiment[Point]):
         self._fits: dict[Quantity, Fit] = {}
         self._dropped: set[Point] = set()
         self._sat_out = Counter[Point]()  # rounds
+        self._split: float | None = None  # the gap between two groups, where that is all there is
 
     def drop(self, point: Point) -> None:
         """It takes no part in later rounds, and what is known of it stands."""
@@ -65,6 +68,7 @@ class CostExperiment(Experiment[Point]):
         rounds = left if self._options.rounds else min(rounds, left)
         if rounds <= 0:
             return False
+        self._split = None
         points = [point for point in self.points if point not in {*self._dropped, *resting}]
         self._sat_out.update(dict.fromkeys(resting, rounds))
         self._costs += self._measure(points, quantities, rounds)
@@ -79,14 +83,31 @@ class CostExperiment(Experiment[Point]):
         """Of each point, in the last round."""
         return [costs.get((p, quantity)) for costs in self._costs[-1:] for p in self.points]
 
+    def _table(self, quantity: Quantity, missing: float = np.nan) -> Floats:
+        rounds = self._costs or [{}]
+        return np.array([[own.get((p, quantity), missing) for own in rounds] for p in self.points])
+
     def _fit(self, quantity: Quantity) -> Fit:
         if quantity not in self._fits:
-            rounds = self._costs or [{}]
-            table = [[costs.get((p, quantity), np.nan) for costs in rounds] for p in self.points]
-            key = rounding_key(quantity)
-            rounding = [[costs.get((p, key), 0.0) for costs in rounds] for p in self.points]
+            table, rounding = self._table(quantity), self._table(rounding_key(quantity), 0.0)
             self._fits[quantity] = fit_levels(np.log([table]), np.array([rounding]))[0]
         return self._fits[quantity]
+
+    def splits(self, quantity: Quantity, slow: Collection[Point]) -> bool:
+        is_slow, rounds = np.array([point in slow for point in self.points]), split.FIRST_ROUND
+        while self.rounds < split.LAST_ROUND and self.more([quantity], rounds):
+            logs, rounds = np.log(self._table(quantity)), 1
+            if logs.shape[1] < split.FIRST_ROUND or np.isnan(logs).any():
+                return False
+            rounding, least = (
+                self._fit(quantity).rounding,
+                METRICS[quantity.metric].least_difference,
+            )
+            threshold = max(self.threshold, math.log1p(least / math.exp(logs.min())))
+            if (holds := split.holds(logs, is_slow, rounding, threshold)) is not None:
+                self._split = split.gap_of(logs, is_slow, rounding).size if holds else None
+                return holds
+        return False
 
     def has(self, quantity: Quantity, *points: Point) -> bool:
         """A point that failed in half of the rounds or more counts as broken."""
@@ -100,9 +121,14 @@ class CostExperiment(Experiment[Point]):
         return math.exp(self._fit(quantity).level[self.points.index(point)])
 
     def contrast(self, quantity: Quantity, weights: Mapping[Point, float]) -> Contrast:
-        return self._fit(quantity).contrast(np.array([weights.get(p, 0.0) for p in self.points]))
+        fit, own = self._fit(quantity), np.array([weights.get(p, 0.0) for p in self.points])
+        if self._split:
+            return split.pooled_contrast(np.log(self._table(quantity)), own, fit.rounding)
+        return fit.contrast(own)
 
     def is_sure(self, contrast: Contrast) -> bool:
+        if self._split:
+            return abs(contrast.size) > self._split / 2
         return bool(self._budget.is_change(contrast))
 
     def _budget_for(
@@ -130,6 +156,8 @@ class CostExperiment(Experiment[Point]):
     def gap(self, quantity: Quantity, old: Point, new: Point) -> Gap:
         contrast, budget = self.between(quantity, old, new), self._budget_for(quantity, old, new)
         state: PairState = STATES[int(budget.decide(contrast))]
+        if self._split and self.is_sure(contrast):
+            state = "slower" if contrast.size > 0 else "faster"
         return Gap(
             *quantity,
             contrast.ratio,
@@ -146,8 +174,8 @@ class CostExperiment(Experiment[Point]):
         self, within: Mapping[Quantity, float], pairs: Sequence[tuple[Point, Point]]
     ) -> None:
         self.allow_for(len(within) * len(pairs))
-        waiting, rounds, resting = list(within), FIRST_LOOK, set[Point]()
-        while waiting and self.more(waiting, rounds, resting):
+        waiting, rounds, resting = list(within), FIRST_LOOK - self.rounds, set[Point]()
+        while waiting and (rounds <= 0 or self.more(waiting, rounds, resting)):
             tests = [(g, *pair) for g in within for pair in pairs if self.has(g, *pair)]
             unchanged = [test for test in tests if not self.changed(*test)]
             unsettled = [test for test in unchanged if not self._is_within(*test, within[test[0]])]

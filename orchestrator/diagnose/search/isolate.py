@@ -8,14 +8,14 @@ Axes that are enough to cause the change are then put back in the bad cell, to s
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ...model.answer import Quantity
 from ...stats.rates import CONFIDENCE
 from .narrowing import Narrower
 from .shares import Breakdown, Effect, Switched, break_down
-from .symptom import Ends, Experiment, OutOfTime, ProbeSide, Symptom
+from .symptom import Ends, Experiment, OutOfTime, ProbeSide, Symptom, ends_in
 
 GOOD: Switched = frozenset()
 
@@ -31,6 +31,7 @@ class Space:
     # The axes that really differ at a point, or None where its cell can't exist.
     realize: Callable[[Switched], Switched | None] = lambda point: point
     is_ready: Callable[[Switched], bool] = lambda _: True
+    needs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # other axes, switched too
 
 
 class _Isolating:
@@ -49,6 +50,12 @@ class _Isolating:
     def _real(self, point: Switched, quantity: Quantity) -> Switched | None:
         real = self._space.realize(point)
         return None if (real, quantity) in self._narrower.broken else real
+
+    def _without(self, point: Switched, axes: Switched, quantity: Quantity) -> Switched | None:
+        """With those put back, and any that need them."""
+        while more := {a for a in point - axes if axes.intersection(self._space.needs.get(a, ()))}:
+            axes |= more
+        return self._real(point - axes, quantity)
 
     def _between(self, low: Switched, high: Switched) -> Iterator[Switched]:
         """The nearest to `low` and the cheapest first."""
@@ -86,14 +93,16 @@ class _Isolating:
                 return real
         return self._bad
 
-    def _experiment(
+    def _settle(
         self,
-        points: Sequence[Switched],
+        experiment: Experiment[Switched],
         pairs: list[tuple[Switched, Switched]],
         quantities: list[Quantity],
-    ) -> Experiment[Switched]:
-        experiment, gaps = self._symptom.experiment(points), self._gaps
-        experiment.settle({g: _NEGLIGIBLE * abs(gaps[g].size) for g in quantities}, pairs)
+    ) -> None:
+        experiment.settle({g: _NEGLIGIBLE * abs(self._gaps[g].size) for g in quantities}, pairs)
+
+    def _compared(self, low: Switched, high: Switched, quantity: Quantity) -> Experiment[Switched]:
+        self._settle(experiment := self._symptom.experiment([low, high]), [(low, high)], [quantity])
         return experiment
 
     def _holds_more(
@@ -126,7 +135,7 @@ class _Isolating:
                     return found
                 if is_enough is not None:
                     break
-                experiment = self._experiment([found, self._bad], [(found, self._bad)], [quantity])
+                experiment = self._compared(found, self._bad, quantity)
                 if experiment.has(quantity, found, self._bad):
                     if not self._holds_more(experiment, found, self._bad, quantity):
                         return found
@@ -146,7 +155,7 @@ class _Isolating:
         self, found: Switched, axes: Switched, quantity: Quantity
     ) -> tuple[Switched, Switched] | None:
         """The found cell and the bad one, each with these axes put back, if both can exist."""
-        low, high = (self._real(point - axes, quantity) for point in (found, self._bad))
+        low, high = (self._without(point, axes, quantity) for point in (found, self._bad))
         return None if low is None or high is None or not low <= high else (low, high)
 
     def _missed_axes(
@@ -155,7 +164,7 @@ class _Isolating:
         """Those that keep the bad cell bad when some of the found ones are put back."""
         for ends in filter(None, (self._undoing(found, axes, quantity) for axes in undone)):
             if ends[0] != ends[1]:
-                experiment = self._experiment(ends[::-1], [ends], [quantity])
+                experiment = self._compared(*ends, quantity)
                 if experiment.changed(quantity, *ends) and self._holds_more(
                     experiment, *ends, quantity
                 ):
@@ -179,23 +188,42 @@ class _Isolating:
         is_cured = most < 0.5 and not self._holds_more(experiment, GOOD, cured, quantity)
         return replace(found, after_undoing=experiment.gap(quantity, GOOD, cured), cured=is_cured)
 
+    def _both_ways(
+        self, found: Switched, quantity: Quantity
+    ) -> tuple[list[Switched], Switched | None, Experiment[Switched]]:
+        """The good cell with those axes, and the bad one without them."""
+        points, cured = self._subsets(found, quantity), self._without(self._bad, found, quantity)
+        measured = [*points, self._bad, *([cured] if cured else [])]
+        return points, cured, self._symptom.experiment(measured)
+
     def _break_down(self, found: Switched, waiting: list[Quantity]) -> dict[Quantity, Breakdown]:
         """For the first quantity, and for any other that the same axes explain."""
-        points = self._subsets(found, waiting[0])
-        cured = self._real(self._bad - found, waiting[0])
-        pairs = [(a, b) for a in points for b in points if a < b and len(b - a) == 1]
-        pairs += [(GOOD, found), (found, self._bad), *([(GOOD, cured)] if cured else [])]
-        measured = [*points, self._bad, *([cured] if cured else [])]
-        experiment, breakdowns = self._experiment(measured, list(dict.fromkeys(pairs)), waiting), {}
+        points, cured, experiment = self._both_ways(found, first := waiting[0])
+        slow = [found, self._bad] if self._gaps[first].size > 0 else [GOOD, cured or GOOD]
+        if len(found) > 1 or waiting[1:] or not experiment.splits(first, slow):
+            pairs = [(a, b) for a in points for b in points if a < b and len(b - a) == 1]
+            pairs += [(GOOD, found), (found, self._bad), *([(GOOD, cured)] if cured else [])]
+            self._settle(experiment, list(dict.fromkeys(pairs)), waiting)
+        breakdowns = {}
         for quantity in waiting:
             if experiment.changed(quantity, GOOD, found) and experiment.has(quantity, self._bad):
                 own = self._with_cure(
                     break_down(experiment, quantity, points, self._bad), experiment, cured, quantity
                 )
                 is_whole = not self._holds_more(experiment, found, self._bad, quantity)
-                if quantity == waiting[0] or (is_whole and own.cured is not False):
+                if quantity == first or (is_whole and own.cured is not False):
                     breakdowns[quantity] = own
         return breakdowns
+
+    def confirm(self, axis: str, quantity: Quantity) -> tuple[Ends, Breakdown] | None:
+        found = self._workable(frozenset([axis]), quantity)
+        points, cured, experiment = self._both_ways(found, quantity)
+        slow = [point for point in (*points, self._bad) if axis in point]
+        if cured is None or not experiment.splits(quantity, slow):
+            return None
+        ends = ends_in(experiment, GOOD, self._bad, [quantity])
+        self._gaps, own = ends.contrasts, break_down(experiment, quantity, points, self._bad)
+        return ends, self._with_cure(own, experiment, cured, quantity)
 
     def _account_for(self, waiting: list[Quantity]) -> None:
         quantity, found = waiting[0], self._enough(waiting[0])
@@ -222,6 +250,13 @@ class _Isolating:
         while waiting:
             self._account_for(waiting)
             waiting = [quantity for quantity in waiting[1:] if quantity not in self.breakdowns]
+
+
+def confirm(
+    space: Space, symptom: Symptom[Switched], axis: str, quantity: Quantity
+) -> tuple[Ends, Breakdown] | None:
+    """Tests a suspect both ways, beside the two ends. None unless it is plainly the one cause."""
+    return _Isolating(space, symptom, Ends(), lambda *_: None).confirm(axis, quantity)
 
 
 def isolate(

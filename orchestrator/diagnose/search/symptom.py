@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -44,6 +44,13 @@ class Experiment(ABC, Generic[Point]):
     @abstractmethod
     def gap(self, quantity: Quantity, old: Point, new: Point) -> Gap:
         """Slower, faster, the same or unclear, with the ratio where there is one."""
+
+    def splits(self, quantity: Quantity, slow: Collection[Point]) -> bool:
+        """Whether a few rounds plainly show those to be slow, and all else to be alike.
+
+        Earlier evidence must have named them. If it holds, there is nothing left to settle.
+        """
+        return False
 
     def between(self, quantity: Quantity, old: Point, new: Point) -> Contrast:
         return Contrast.exact(0) if old == new else self.contrast(quantity, {old: -1, new: 1})
@@ -98,8 +105,14 @@ def ends_in(
 
 
 def compare_ends(
-    symptom: Symptom[Point], good: Point, bad: Point, quantities: Sequence[Quantity]
+    symptom: Symptom[Point],
+    good: Point,
+    bad: Point,
+    quantities: Sequence[Quantity],
+    is_expected: bool = False,
 ) -> Ends:
+    """It `is_expected` where earlier measurements have shown the bad one to be slower."""
     experiment = symptom.experiment([good, bad])
-    experiment.settle(dict.fromkeys(quantities, 0.0), [(good, bad)])
+    if not (is_expected and len(quantities) == 1 and experiment.splits(quantities[0], [bad])):
+        experiment.settle(dict.fromkeys(quantities, 0.0), [(good, bad)])
     return ends_in(experiment, good, bad, quantities)

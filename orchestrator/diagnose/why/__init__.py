@@ -2,50 +2,59 @@
 
 from dataclasses import replace
 
+from ...analysis.cells import summarize
 from ...measure.run_setup import latest_of
-from ...model.answer import Why
+from ...model.answer import Gap, Why
 from ...model.errors import UsageError
 from ...model.progress import Progress
 from ...model.question import WhyQuestion
 from ...model.run import Run
-from ...report import why as wording
+from ...report.why import cure_lines, where_lines
+from ..differences.difference import Differences
 from ..differences.finding import differences_between
-from ..ends import compare
 from ..explain import explain
 from ..repro.folder import write_repro_in_the_run
 from ..subject import Subject
 from ..testbed import SearchOptions, Testbed, run_search
-from .causes import find_causes
+from .causes import find_causes, slowdown_between
 from .draft import Draft
+from .first_answer import give_a_first_answer
+from .first_look import FirstLook, first_look
 from .since import find_first_bad_values
-from .survey import survey
+from .ways_back import established
+
+
+def _subject(testbed: Testbed, found: Differences, look: FirstLook, gap: Gap) -> Subject:
+    cells, ends = list(map(testbed.listed, found.sides)), list(map(dict, found.sides))
+    benchmark = gap.benchmark if gap.benchmark in testbed.benchmarks else testbed.benchmarks[0]
+    blamed = [cause.axis for cause in testbed.why.causes]
+    return Subject(testbed.run, cells, ends, benchmark, gap, blamed, inspected=look.inspected)
 
 
 def _why(testbed: Testbed, draft: Draft) -> None:
     question = draft.question
     testbed.conclude(why=Why(str(question.good), str(question.bad), testbed.options.check[0]))
-    found = differences_between(*survey(testbed, draft), testbed.on_gpu)
+    look = first_look(testbed, draft)
+    found = differences_between(look.sides[0], look.sides[1], testbed.on_gpu)
     draft.export(testbed, found)
     testbed.conclude_why(symptom=testbed.options.check[0], compared=found.texts)
     if not found.by_axis:
         testbed.conclude_why(untested=found.untested)
         return testbed.conclude(verdict="unclear" if found.texts else "none", complete=True)
     testbed.cells.set_ends(found.sides, found.implied_in)
-    kinds = compare(testbed, found.sides)
-    if testbed.answer.verdict != "regression":
+
+    ends = None if look.gap else slowdown_between(testbed, found)
+    if not (gap := ends.gaps[0] if ends else look.gap):
         return None
-    gap = kinds[0].gaps[0]
-    testbed.conclude_why(benchmark=gap.benchmark, detail=gap.detail)
-    testbed.progress.say(wording.headline(testbed.run, testbed.why, gap))
+    likeliest = give_a_first_answer(testbed, found, look, _subject(testbed, found, look, gap))
+    if not (proved := find_causes(testbed, found, likeliest, gap, ends, question.compile)):
+        return None
+    since = find_first_bad_values(testbed, proved, look, question.compile)
 
-    found, account = find_causes(testbed, found, kinds[0], question.compile)
-    since = find_first_bad_values(testbed, found, account, kinds[0], question.compile)
-
-    cells, ends = list(map(testbed.listed, found.sides)), list(map(dict, found.sides))
-    benchmark = gap.benchmark if gap.benchmark in testbed.benchmarks else testbed.benchmarks[0]
-    blamed = [cause.axis for cause in testbed.why.causes]
-    subject = Subject(testbed.run, cells, ends, benchmark, gap, blamed)
-    explain(testbed, subject, wording.where_lines, account.cleared)
+    subject = _subject(testbed, found, look, proved.ends.gaps[0])
+    known = established(testbed, proved, look.sides)
+    explain(testbed, subject, lambda place: testbed.tell("where", where_lines(place)), known)
+    testbed.tell(None, cure_lines(testbed.why, testbed.answer.explanation, summarize(testbed.run)))
     return write_repro_in_the_run(testbed, subject, since, question.with_my_files)
 
 

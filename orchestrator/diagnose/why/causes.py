@@ -1,21 +1,24 @@
 """Which differences cause the change, in the terms that the user knows them by."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ...model.answer import Account, Cause, Why
+from ...model.answer import Account, Cause, Gap, Likely, Why
 from ...model.errors import MatrixError
+from ...model.findings import Finding
 from ...model.fingerprint import could_matter, is_an_unknown_variable, rank
 from ...model.text import listed
-from ...report.why import cause_lines
+from ...report.why import cause_lines, gap_lines
 from ...report.wording import sentence
 from ..differences.difference import REST, Builds, Differences
-from ..isolate import account_for, isolation_of
+from ..ends import compare
+from ..isolate import account_by, account_for, isolation_of
 from ..search.bisect import NEGLIGIBLE
 from ..search.symptom import Ends, compare_ends
 from ..symptoms import symptom_of
 from ..testbed import Testbed
-from .since import held_at
+from .since import Proved, held_at
 
 _BY_CONDA = " (conda's build)"
 
@@ -138,7 +141,17 @@ def _look_into_the_build(
         testbed.note(sentence(f"No build setting was confirmed as the cause: {error}"))
         return
     testbed.conclude(why=with_build_settings(testbed.why, account, by_settings, builds))
-    testbed.say(cause_lines(testbed.why))
+    testbed.tell("cause", cause_lines(testbed.why))
+
+
+def _conclude(
+    testbed: Testbed, found: Differences, accounts: Sequence[Account], findings: Sequence[Finding]
+) -> None:
+    why = with_causes(testbed.why, accounts[0], found)
+    # A share that is left for the rest is no finding against the interpreter that came with it.
+    named = {each.axis for each in found.named} | {cause.axis for cause in why.causes}
+    own = tuple(finding for finding in findings if finding.old.keys() & named)
+    testbed.conclude(why=why, isolation=isolation_of(testbed, found, accounts), findings=own)
 
 
 def _account(testbed: Testbed, found: Differences, ends: Ends) -> tuple[Differences, Account]:
@@ -151,19 +164,38 @@ def _account(testbed: Testbed, found: Differences, ends: Ends) -> tuple[Differen
     named = sorted(found.named, key=lambda each: (each.axis not in first, rank(each.axis, on_gpu)))
     found = replace(found, named=tuple(named))
     accounts, findings = account_for(testbed, found, ends, first.__eq__)
-    why = with_causes(testbed.why, accounts[0], found)
-    # A share that is left for the rest is no finding against the interpreter that came with it.
-    named_axes = {*axes, *(cause.axis for cause in why.causes)}
-    findings = [finding for finding in findings if finding.old.keys() & named_axes]
-    testbed.conclude(
-        why=why, isolation=isolation_of(testbed, found, accounts), findings=tuple(findings)
-    )
+    _conclude(testbed, found, accounts, findings)
     return found, accounts[0]
 
 
-def find_causes(
-    testbed: Testbed, found: Differences, ends: Ends, may_compile: bool
-) -> tuple[Differences, Account]:
+def slowdown_between(
+    testbed: Testbed, found: Differences, is_expected: bool = False
+) -> Ends | None:
+    """Concludes the verdict. What a first look seemed to show goes, unless it is borne out."""
+    kinds = compare(testbed, found.sides, is_expected)
+    if testbed.answer.verdict == "regression":
+        return kinds[0]
+    testbed.conclude(explanation=None, why=replace(testbed.why, likely=()))
+    return None
+
+
+def _by_the_likeliest(
+    testbed: Testbed, found: Differences, likeliest: Likely, gap: Gap
+) -> Proved | None:
+    testbed.progress.say(f"testing {found.by_axis[likeliest.axis].text}, both ways")
+    if not (confirmed := account_by(testbed, found, likeliest.axis, gap.quantity)):
+        testbed.progress.say(
+            "It is not plainly the one cause, so all the differences are searched."
+        )
+        return None
+    ends, account, findings = confirmed
+    others = (each for each in testbed.answer.gaps if each.quantity != gap.quantity)
+    testbed.conclude(verdict="regression", complete=True, gaps=(*ends.gaps, *others))
+    _conclude(testbed, found, [account], findings)
+    return Proved(found, ends, account)
+
+
+def _by_a_search(testbed: Testbed, found: Differences, ends: Ends) -> Proved:
     """What the script doesn't import is split up only if it turns out to matter."""
     found, account = _account(testbed, found, ends)
     if found.unused and REST in account.blamed and not found.unlike_their_wheels(account):
@@ -174,9 +206,34 @@ def find_causes(
         testbed.cells.set_ends(finer.sides, finer.implied_in)
         finer, further = _account(testbed, finer, ends)
         if further.shares:
-            found, account = finer, further
-        else:
-            testbed.conclude(**vars(coarse))
-    testbed.say(cause_lines(testbed.why) if account.shares else ())
-    _look_into_the_build(testbed, found, account, may_compile)
-    return found, account
+            return Proved(finer, ends, further)
+        testbed.conclude(**vars(coarse))
+    return Proved(found, ends, account)
+
+
+def find_causes(
+    testbed: Testbed,
+    found: Differences,
+    likeliest: Likely | None,
+    gap: Gap,
+    ends: Ends | None,
+    may_compile: bool,
+) -> Proved | None:
+    """With no `ends`, the gap is that of a first look. None where it is not borne out."""
+    is_one_cost = gap.ratio and not (ends and ends.gaps[1:])
+    proved = None
+    if likeliest and is_one_cost and len(found.by_axis) > 1:
+        proved = _by_the_likeliest(testbed, found, likeliest, gap)
+    if not (ends := proved.ends if proved else ends or slowdown_between(testbed, found, True)):
+        return None
+    if not gap.interval and gap.ratio:
+        testbed.tell(None, gap_lines(testbed.run, testbed.why, ends.gaps[0]))
+    proved = proved or _by_a_search(testbed, found, ends)
+    account = proved.account
+    testbed.tell(
+        "cause" if testbed.why.causes else None, cause_lines(testbed.why) if account.shares else ()
+    )
+    if account.shares and account.cured is None:
+        testbed.note("The cause could not be undone on the bad side, so nothing else is cleared.")
+    _look_into_the_build(testbed, proved.found, account, may_compile)
+    return proved

@@ -1,9 +1,10 @@
 """Bisects each cause, in the cells that `why` has found to show it."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ...model.answer import Account, Answer, Bisection, BisectStep
+from ...model.answer import Account, Answer, Bisection, BisectStep, Probe
 from ...model.axes import family, needs_environment
 from ...model.axis_kinds import DEFAULT
 from ...model.errors import MatrixError
@@ -15,14 +16,27 @@ from ...spec.dependencies import BUILT_FOR_ONE_TORCH, COMES_WITH_TORCH, GIVES_WA
 from ...spec.expand import AxisValues
 from ...spec.values import is_nvcr, is_path, numbers, parse_torch
 from ...store.runs import RunFolder
+from ...worker.protocol import Profiled
+from ...worker.results import Profile
 from ..bisect import bisect_over
+from ..calls.works import Works, telling_names
 from ..cells import axis_values
 from ..differences.difference import NEITHER, REST, Difference, Differences
 from ..differences.ranges import range_of
 from ..repro.folder import Since
-from ..search.symptom import Ends, compare_ends
+from ..search.bisect import narrowed
+from ..search.steering import Steered
+from ..search.symptom import Ends, Symptom, compare_ends
 from ..symptoms import symptom_of
 from ..testbed import Testbed
+from .first_look import FirstLook
+
+
+@dataclass(frozen=True)
+class Proved:
+    found: Differences
+    ends: Ends  # how the two sides compare
+    account: Account
 
 
 def _has_values_between(axis: str, ends: Sequence[str], may_compile: bool) -> bool:
@@ -44,8 +58,11 @@ def held_at(axis: str, account: Account, found: Differences, may_compile: bool) 
         own = {other: value for other, value in cell.items() if not needs_environment(other)}
         return own | {"install": "preinstalled"}
     if axis != "torch":
-        followers = [other for other in found.by_axis[axis].values if family(other) == "pip"]
-        return cell | dict.fromkeys(followers, DEFAULT)
+        cause = found.by_axis.get(axis)
+        free = (
+            {*cause.values, *cause.requires, *account.needed} - {*account.blamed} if cause else ()
+        )
+        return cell | {other: DEFAULT for other in cell if other in free and family(other) == "pip"}
     followers = [f"pip.{name}" for name in (*BUILT_FOR_ONE_TORCH, "sympy")]
     cell |= {other: DEFAULT for other in followers if other in cell}
     if not (may_compile and cell.get("install") == "overlay"):
@@ -91,15 +108,35 @@ def _export(
     folder.write(replace(run, header=header, processes=processes, stops=(), answer=answer))
 
 
+def _amend(testbed: Testbed, axis: str, **changes: Any) -> None:
+    causes = (replace(c, **changes) if c.axis == axis else c for c in testbed.why.causes)
+    testbed.conclude_why(causes=tuple(causes))
+
+
+def _steering(
+    testbed: Testbed, look: FirstLook, cell_of: Callable[[str], AxisValues]
+) -> Callable[[Symptom[str]], Symptom[str]]:
+    """By kernels, where the two sides run different ones and there is only one cause."""
+    if not (seen := look.inspected) or testbed.why.causes[1:] or not look.gap:
+        return lambda symptom: symptom
+    task = testbed.run.header.tasks[0]
+
+    def works_in(profile: Profile) -> Works:
+        return profile.kernels or profile.operators
+
+    def kernels_of(candidate: str) -> Works | None:
+        own = testbed.observe(cell_of(candidate), [task], Profiled()).profiles.get(task.name)
+        return works_in(own) if own else None
+
+    telling = telling_names(works_in(seen.good), works_in(seen.slow))
+    return lambda symptom: Steered(symptom, telling, kernels_of)
+
+
 def _steps_of(
-    testbed: Testbed,
-    found: Differences,
-    axis: str,
-    account: Account,
-    whole: Ends,
-    may_compile: bool,
+    testbed: Testbed, proved: Proved, axis: str, look: FirstLook, may_compile: bool
 ) -> list[BisectStep]:
-    """The largest first. `whole` is how the two sides compared."""
+    """The largest first."""
+    found, account, whole = proved.found, proved.account, proved.ends
     cause = found.by_axis.get(REST if axis in ("base", "python") and found.rest else axis)
     good, bad = map(str, cause.values.get(axis, ("", "")) if cause else ("", ""))
     is_one_source = axis == "torch" and found.builds and found.builds.have_one_commit
@@ -119,6 +156,7 @@ def _steps_of(
             if is_a_commit
             else replace(step, last_good=good, first_bad=bad)
         )
+        _amend(testbed, axis, tried=0)
         return _between_releases([step], cause)
     if axis == "torch" and (between := len(route) - 2):
         testbed.progress.say(
@@ -140,10 +178,20 @@ def _steps_of(
     )
     if len(account.shares) > 1 or axis == "base":  # then the whole gap is not this cause's own
         symptom = symptom_of(testbed, quantity, cell_of, (route[0], route[-1]))
-        ends = compare_ends(symptom, route[0], route[-1], [quantity]).only("slower")
-    bisection, findings = bisect_over(
-        testbed, candidates, route, [ends] if ends.gaps else [], cell_of
-    )
+        ends = compare_ends(symptom, route[0], route[-1], [quantity], is_expected=True).only(
+            "slower"
+        )
+    path: list[Probe] = []
+
+    def hear(probe: Probe) -> None:
+        path.append(probe)
+        tried = len({each.candidate for each in path if each.side != "broken"})
+        _amend(testbed, axis, tried=tried, narrowed=narrowed(route, path))
+
+    steered, kinds = _steering(testbed, look, cell_of), [ends] if ends.gaps else []
+    bisection, findings = bisect_over(testbed, candidates, route, kinds, cell_of, steered, hear)
+    if bisection.steps or not testbed.was_cut_short:
+        _amend(testbed, axis, narrowed=None)
     _export(
         testbed,
         bisection,
@@ -160,21 +208,20 @@ def _steps_of(
 
 
 def find_first_bad_values(
-    testbed: Testbed, found: Differences, account: Account, ends: Ends, may_compile: bool
+    testbed: Testbed, proved: Proved, look: FirstLook, may_compile: bool
 ) -> Since:
     """Returns the largest cause's."""
-    causes, since = list(testbed.why.causes), None
-    for place, cause in enumerate(causes):
+    since = None
+    for place, axis in enumerate(cause.axis for cause in testbed.why.causes):
         try:
-            steps = _steps_of(testbed, found, cause.axis, account, ends, may_compile)
+            steps = _steps_of(testbed, proved, axis, look, may_compile)
         except MatrixError as error:
-            testbed.note(f"No first bad value of {cause.axis} was found: {error}.")
+            testbed.note(f"No first bad value of {axis} was found: {error}.")
             continue
-        testbed.note(*(another_step(cause.axis, step) for step in steps[1:]))
+        testbed.note(*(another_step(axis, step) for step in steps[1:]))
         for step in steps[:1]:
-            cause = replace(cause, last_good=step.last_good, first_bad=step.first_bad)
-            causes[place] = replace(cause, between=step.untested, subject=step.subject)
-            testbed.conclude_why(causes=tuple(causes))
-            testbed.say(since_lines([causes[place]]))
-            since = (cause.axis, step) if place == 0 else since
+            _amend(testbed, axis, last_good=step.last_good, first_bad=step.first_bad)
+            _amend(testbed, axis, between=step.untested, subject=step.subject)
+            testbed.tell("since", since_lines([testbed.why.causes[place]]))
+            since = (axis, step) if place == 0 else since
     return since

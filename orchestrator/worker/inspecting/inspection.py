@@ -13,12 +13,13 @@ from .kernels import Recording
 from .packages import survey
 from .recorder import Recorder
 from .sampler import Sampler
+from .sites import SiteTimer
 from .stack import Places
 from .waits import WaitingLine, counting_waits
 
 _FEWEST_STEPS = 2
 _TIMED_SECONDS, _PROFILED_SECONDS, _SAMPLED_SECONDS = 0.15, 0.2, 1.0
-_MOST_PROFILED_STEPS = 50
+_MOST_PROFILED_STEPS, _MOST_STEPS_FOR_SITES = 20, 8
 
 
 class Inspection:
@@ -47,10 +48,13 @@ class Inspection:
         self._is_whole, self._began = True, time.perf_counter()
         self._sampler.start()
 
+    def _can_watch_calls(self) -> bool:
+        """Since torch 1.13. The compiler would take it for a reason to compile again."""
+        mode = getattr(getattr(self._torch, "overrides", None), "TorchFunctionMode", None)
+        return hasattr(mode, "__enter__") and not has_traced()
+
     def _start_recording(self) -> None:
-        overrides = getattr(self._torch, "overrides", None)
-        # Since torch 1.13. The compiler would take it for a reason to compile again.
-        if hasattr(getattr(overrides, "TorchFunctionMode", None), "__enter__") and not has_traced():
+        if self._can_watch_calls():
             self._recorder = self._recorder or Recorder(
                 self._torch, self._places, self._device, self._given
             )
@@ -80,6 +84,16 @@ class Inspection:
         if self._recorder:
             self._recorder.end_step()
 
+    def _timing_the_sites(self) -> Iterator[None]:
+        with self._stopping:
+            self._synchronize()
+            timer, steps = SiteTimer(self._torch, self._places), 0
+            self._stopping.callback(timer.close)
+            for steps in self._for_a_while(_PROFILED_SECONDS, _MOST_STEPS_FOR_SITES):  # noqa: B007
+                yield
+            self._synchronize()
+            self._found["sites"] = timer.stop(steps)
+
     def _one_after_another(self) -> Generator[None, None, None]:
         """The calls come first, since a short script may end at any step."""
         self._graphs = graphs_compiled()
@@ -103,6 +117,9 @@ class Inspection:
                 yield
                 self._profiled = steps
             self._end_profiling()
+            if self._can_watch_calls():
+                yield  # for that same reason
+                yield from self._timing_the_sites()
         with self._stopping:
             self._start_recording()
             if self._torch and self._device == "cuda" and self._torch.cuda.is_initialized():
@@ -118,6 +135,7 @@ class Inspection:
                 self._found["waits"] = [
                     Wait(*line, n / self._sampled) for line, n in self._waits.items()
                 ]
+        self._found["is_complete"] = True
 
     def _is_describing(self) -> bool:
         return bool(self._recorder and self._recorder.is_describing)

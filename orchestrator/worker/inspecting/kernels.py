@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-_ONLY_WAITS = ("cudaDeviceSynchronize", "cudaStreamSynchronize", "Activity Buffer Request")
+from .. import profilers
+
+ONLY_WAITS = (
+    *("cudaDeviceSynchronize", "cudaStreamSynchronize", "cudaEventSynchronize", "cudaMemcpyAsync"),
+    *("Activity Buffer Request", "Command Buffer Full"),
+)
 
 
 class Recording:
@@ -13,8 +18,9 @@ class Recording:
     def __init__(self, torch: Any) -> None:
         kinds = torch.profiler.ProfilerActivity
         activities = [kinds.CPU, kinds.CUDA] if torch.cuda.is_available() else [kinds.CPU]
-        self._profiler = torch.profiler.profile(activities=activities)
-        self._profiler.__enter__()
+        with profilers.unnoticed():
+            self._profiler = torch.profiler.profile(activities=activities)
+            self._profiler.__enter__()
         self._is_running = True
 
     def close(self) -> None:
@@ -22,12 +28,17 @@ class Recording:
             self._is_running = False
             self._profiler.__exit__(None, None, None)
 
+    def host_events(self) -> list[Any]:
+        """In the order in which they began."""
+        events = (e for e in self._profiler.events() if str(e.device_type).endswith("CPU"))
+        return sorted(events, key=lambda event: event.time_range.start)
+
     def stop(self, steps: int) -> dict[str, Any]:
         """Seconds and calls for each step, by name."""
         self.close()
         found: dict[str, Any] = {"kernels": {}, "operators": {}}
         for event in self._profiler.key_averages():
-            if event.key in _ONLY_WAITS or getattr(event, "is_user_annotation", False):
+            if event.key in ONLY_WAITS or getattr(event, "is_user_annotation", False):
                 continue
             if str(event.device_type).endswith("CPU"):
                 kind, microseconds = "operators", event.self_cpu_time_total

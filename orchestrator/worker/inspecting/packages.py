@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from .. import machine, settings
 from ..protocol import InstalledPackage
@@ -14,6 +16,23 @@ from ..results import Profile
 
 _ASKED = re.compile(r"^Requires-Dist: (.+)", re.MULTILINE)
 _REQUIRED = re.compile(r"^Requires-Dist: ([\w.-]+)(?![^\n]*\bextra\b)", re.MULTILINE)
+
+
+_variables_read: set[str] = set()
+
+
+def watch_the_variables() -> None:
+    """Those that are asked for by name. A copy of them all says nothing."""
+    mapping: Any = type(os.environ)
+    get_item = mapping.__getitem__
+
+    def noting(own: object, name: str) -> object:
+        caller = sys._getframe(1).f_code
+        if caller.co_name not in ("__iter__", "copy"):
+            _variables_read.add(name)
+        return get_item(own, name)
+
+    mapping.__getitem__ = noting
 
 
 def _is_imported(name: str, info: Path, files: set[str]) -> bool:
@@ -27,6 +46,8 @@ def _is_imported(name: str, info: Path, files: set[str]) -> bool:
 
 def survey() -> Profile:
     """What this process has imported and set."""
+    # As by dict(os.environ), which asks for each.
+    read = () if _variables_read >= os.environ.keys() else list(_variables_read)
     installed = {name: info for name, _, info in reversed(list(machine.distributions()))}
     folders = {f"{info.parent}/" for info in installed.values()}
     # Not by getattr, which would make a lazy module load.
@@ -46,6 +67,7 @@ def survey() -> Profile:
     unpublished = [name for name, info in installed.items() if machine.is_unpublished(info)]
     return Profile(
         settings=settings.read(torch) if (torch := sys.modules.get("torch")) else {},
+        variables_read=tuple(sorted(map(str, read))),
         imported=tuple(imported),
         required=tuple(sorted(set(required))),
         unpublished=tuple(unpublished),
@@ -68,6 +90,11 @@ def _is_compiled_by_conda(info: Path) -> bool:
     return "conda" in machine.read_text(info / "INSTALLER") and not is_pure
 
 
+def _top_level(info: Path) -> list[str]:
+    files = (row.partition(",")[0] for row in machine.read_text(info / "RECORD").splitlines())
+    return sorted({file.partition("/")[0] for file in files if file.endswith(".py")})
+
+
 def installed_packages() -> dict[str, InstalledPackage]:
     """Every installed package, with what it asks of others."""
     return {
@@ -77,6 +104,7 @@ def installed_packages() -> dict[str, InstalledPackage]:
             _files_digest(info),
             machine.is_unpublished(info),
             _is_compiled_by_conda(info),
+            _top_level(info),
         )
         for name, version, info in reversed(list(machine.distributions()))
     }

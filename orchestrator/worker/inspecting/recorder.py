@@ -18,7 +18,7 @@ from .stack import LIBRARY, USER, Places
 
 _MOST_CALLS = 3000  # distinct ones
 # They do no work, or their arguments are the user's data.
-_LEFT_OUT = re.compile(
+LEFT_OUT = re.compile(
     r"__(get|set|len|hash|repr|format|deepcopy)__|size|dim|numel|stride|is_\w+|data_ptr|device"
     r"|register_hook|requires_grad_|(as_|new_)?tensor|from_numpy|_set_grad_enabled|backward|grad"
 )
@@ -101,7 +101,7 @@ class Recorder:
     def _call(self, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
         torch, name = self._torch, getattr(function, "__name__", "")
         is_ours = self._is_running and os.getpid() == self._pid
-        if not is_ours or _LEFT_OUT.fullmatch(name):
+        if not is_ours or LEFT_OUT.fullmatch(name):
             return function(*args, **kwargs)
         own = without_defaults(function, kwargs)
         state = torch.is_grad_enabled(), _autocast(torch, self._device)

@@ -106,6 +106,8 @@ def hook_for(job: Job, variables: Mapping[str, str], reports: Path, how: How) ->
         modules=list(job.modules),
         visible_gpus=variables.get("CUDA_VISIBLE_DEVICES"),
         watches_idle=job.watches_idle,
+        surveys=job.surveys,
+        profiles_last=job.profiles_last,
         how=how,
     )
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from .. import trackers
-from ..protocol import Failure, Profiled, Surveyed, Undisturbed, decode, encode
+from ..protocol import Failure, Profiled, Undisturbed, decode, encode
 from .imports import around_import
 from .pipes import Hook, ProcessReport
 from .torch_state import is_data_loader_worker
@@ -53,7 +53,11 @@ class _Observer:
             from ..rewrites import hold_a_variable
 
             hold_a_variable(self._hook.rewrite)
-        if isinstance(self._hook.how, Profiled):
+        if self._hook.surveys:
+            from ..inspecting.packages import watch_the_variables
+
+            watch_the_variables()
+        if isinstance(self._hook.how, Profiled) or (self._hook.profiles_last and self._hook.steps):
             from ..inspecting.inspection import Inspection
 
             hook = self._hook
@@ -127,6 +131,11 @@ class _Observer:
 
     def _about_the_process(self) -> ProcessReport:
         raised = getattr(sys, "last_value", None)  # set by an exception that nothing caught
+        profile = self._inspection and self._inspection.result()
+        if self._hook.surveys and not profile:
+            from ..inspecting.packages import survey
+
+            profile = survey()
         report = ProcessReport(
             parent=self._parent,
             cpu_seconds=time.process_time(),
@@ -137,16 +146,12 @@ class _Observer:
             variables=dict(os.environ),
             modules={},
             problem=self._problem,
-            profile=self._inspection and self._inspection.result(),
+            profile=profile,
         )
         if self._hook.modules:
             from ..overrides import files_of
 
             report = report._replace(modules=files_of(self._hook.modules))
-        if isinstance(self._hook.how, Surveyed):
-            from ..inspecting.packages import survey
-
-            report = report._replace(profile=survey())
         return self._with_torch(report) if self._has_torch else report
 
     def report(self) -> None:

@@ -35,6 +35,8 @@ class Hook(NamedTuple):
     modules: Sequence[str]  # whose files to report
     visible_gpus: str | None
     watches_idle: bool
+    surveys: bool
+    profiles_last: bool
     how: How
     steps: Literal["auto"] | int | None = None
     timeout: float = 0.0

@@ -43,8 +43,8 @@ _LAST_TURN_ON_A_GPU = 0.6  # seconds, which hold two of the driver's samples of 
 
 class StepTimer:
     def __init__(self, torch: Any, hook: Hook, report: Callable[[], None], inspection: Any) -> None:
-        """With an `inspection`, that is told of the steps, and decides when there are enough."""
-        self._inspection = inspection
+        """An `inspection` is told of the steps in place of any timing, or else after it."""
+        self._inspection, self._profiles_last = inspection, hook.profiles_last
         self._torch, self._report, self._folder = torch, report, Path(hook.reports)
         self._asked: int | None = hook.steps if isinstance(hook.steps, int) else None
         self._sources, self._home = Sources(self._folder, hook.timeout), hook.home
@@ -64,6 +64,7 @@ class StepTimer:
         self._in_turns: Timeline | None = None
         self._inspected: Timeline | None = None
         self._has_enough = self._lingers = False
+        self._before_profiling: Steps | None = None
 
     def _now(self) -> float:
         return time.perf_counter() - self._turns.waited
@@ -88,6 +89,10 @@ class StepTimer:
                 return
             if not (timeline := self._sources.stepped(kind, source, identity, now := self._now())):
                 return
+            if self._before_profiling:
+                if timeline is self._inspected and not self._inspection.goes_on():
+                    self._end_with(self._before_profiling, timeline)
+                return
             if not self._next_look:
                 how = how_to_run(self._folder)
                 self._next_look = now + _FIRST_LOOK
@@ -96,14 +101,15 @@ class StepTimer:
                 self._turns.count_a_step(timeline.steps)
             if is_marked := timeline.is_due_a_mark():
                 self._mark(timeline)
-            if self._inspection:
+            if self._inspection and not self._profiles_last:
                 self._inspect(timeline)
                 return
             if self._is_due_a_look(timeline, now) and not self._sources.awaits_better_steps(
                 timeline
             ):
                 self._look(timeline)
-            if is_marked and not self._result and self._turn_is_over(timeline):
+            is_over = self._result or self._before_profiling
+            if is_marked and not is_over and self._turn_is_over(timeline):
                 self._wait_for_a_turn(timeline)
 
     def _inspect(self, timeline: Timeline) -> None:
@@ -186,6 +192,10 @@ class StepTimer:
 
     def _end_with(self, result: Steps, timeline: Timeline, last_turn: float = 0.0) -> None:
         """A `last_turn` is not timed. It shows how idle the GPU is with no other cell there."""
+        if self._profiles_last and not self._before_profiling:
+            self._before_profiling, self._inspected = result, timeline
+            self._inspection.goes_on()
+            return
         self._result, self._timed_at = result, self._now() + last_turn
         if last_turn and result.figures:
             result.figures["window"] = [time.time(), time.time()]
@@ -231,8 +241,8 @@ class StepTimer:
     def result(self) -> Steps | None:
         """Also where the script ended by itself. With too few steps, it has no samples."""
         timelines = self._sources.timelines
-        if self._result or not timelines:
-            return self._result
+        if self._result or self._before_profiling or not timelines:
+            return self._result or self._before_profiling
         timeline = leading(timelines)
         best = min(timelines, key=lambda each: (KINDS.index(each.kind), -each.steps))
         # A script that trains has no other kind of step, however few of its own it took.

@@ -1,0 +1,125 @@
+"""Ranks the differences by what one profile of each side says against them. Pure."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...model.answer import Likely
+from ...model.fingerprint import could_matter, is_an_unknown_variable, rank
+from ...worker.results import Profile
+from ..calls.profiled import growth_in_work, profiled_calls
+from ..calls.works import work_diff
+from .difference import Differences, Side
+
+# By the names of their kernels and operators: the library, and the axes that choose it.
+_LIBRARIES = (
+    ("cudnn", "cuDNN", r"cudnn|pip\.nvidia-cudnn.*|set\.cudnn_.*|env\.\w*CUDNN\w*"),
+    ("gemm|nvjet|cublas", "cuBLAS", r"pip\.nvidia-cublas.*|env\.\w*CUBLAS\w*"),
+    ("tf32|sgemm", "float32 arithmetic", r"set\.\w*tf32|env\.\w*TF32\w*"),
+    ("nccl", "NCCL", r"pip\.nvidia-nccl.*|env\.NCCL_\w+"),
+    ("^triton_", "the compiler", r"pip\.(pytorch-)?triton|env\.(TORCHINDUCTOR|TRITON)_\w+"),
+    ("mkldnn|onednn", "oneDNN", r"set\.mkldnn|env\.(ONE)?DNNL?_\w+"),
+    ("attention|flash|fmha", "attention", r"set\.sdpa"),
+)
+_FIND_LIBRARIES = ("env.LD_LIBRARY_PATH", "env.LD_PRELOAD")
+_TELLING = 0.25  # of the change
+# A library outranks torch, which has a part in all of its kernels. So does what calls torch.
+_FOR_A_LIBRARY, _FOR_OTHER_CALLS, _FOR_TORCH = 1.0, 1.0, 0.6
+_FOR_BEING_READ, _FOR_ITS_KIND = 0.5, {"project": 0.22, "torch": 0.2}
+_FOR_A_USUAL_SUSPECT = 0.1
+
+
+class _Clue(NamedTuple):
+    axis: str
+    weight: float
+    words: str
+
+
+def _by_kernels(
+    found: Differences, sides: Sequence[Side], seen: Sequence[Profile], lost: float
+) -> Iterator[_Clue]:
+    good, slow = seen
+    on_the_gpu = slow.kernels and growth_in_work(good, slow) > lost / 2
+    works = work_diff(*(side.kernels if on_the_gpu else side.operators for side in seen))
+    moved = {work.name: abs(work.seconds[1] - work.seconds[0]) for work in works}
+    has_another_cudnn = len({side.fingerprint.get("cudnn") for side in sides}) > 1
+    for pattern, library, axes in _LIBRARIES:
+        own = sum(seconds for name, seconds in moved.items() if re.search(pattern, name, re.I))
+        if own < _TELLING * max(sum(moved.values()), lost):
+            continue
+        what = "kernels" if on_the_gpu else "operators"
+        for each in found.named:
+            finds_it = library == "cuDNN" and has_another_cudnn and each.axis in _FIND_LIBRARIES
+            if finds_it or re.fullmatch(axes, each.axis):
+                words = f"the {what} that changed are those of {library}"
+                yield _Clue(each.axis, _FOR_A_LIBRARY + own / sum(moved.values()), words)
+    if (share := sum(call.share for call in profiled_calls(good, slow, lost))) >= _TELLING:
+        yield _Clue("torch", _FOR_TORCH * min(share, 1), "the time is lost within torch")
+
+
+def _by_code(
+    found: Differences, sides: Sequence[Side], seen: Sequence[Profile], lost: float
+) -> Iterator[_Clue]:
+    owners = {
+        module: each.axis
+        for each in found.named
+        for side in sides
+        for name, package in side.packages.items()
+        if name == each.axis or f"pip.{name}" in each.values
+        for module in package.modules
+    }
+    installed = {m for side in sides for each in side.packages.values() for m in each.modules}
+
+    def owner_of(place: str) -> str:
+        top = re.split(r"[/:]", place)[0]
+        return owners.get(top, "" if top in installed else "project")
+
+    growth, calls = defaultdict[str, float](float), [Counter[tuple[str, ...]]() for _ in seen]
+    for sign, profile, own in zip((-1, 1), seen, calls, strict=True):
+        for function in profile.functions:
+            growth[owner_of(function.file)] += sign * function.seconds / lost
+        for call in profile.torch_calls or ():
+            dtypes = sorted({tensor.dtype for tensor in call.all_tensors})
+            own[(owner_of(call.within or ""), call.name, *dtypes)] += round(call.times)
+    for axis, share in growth.items():
+        if share >= _TELLING:
+            yield _Clue(axis, min(share, 1), "its own code holds the new time")
+    for axis in {key[0] for key in calls[1]} if all(calls) and not seen[1].is_whole else ():
+        new = sum(count for key, count in (calls[1] - calls[0]).items() if key[0] == axis)
+        if new >= _TELLING * calls[1].total():
+            yield _Clue(axis, _FOR_OTHER_CALLS, "it makes other calls to torch")
+
+
+def _without_a_profile(found: Differences, sides: Sequence[Side], on_gpu: bool) -> Iterator[_Clue]:
+    read = {f"env.{name}" for side in sides for name in side.variables_read}
+    for axis in (each.axis for each in found.named):
+        if len(found.named) == 1:
+            yield _Clue(axis, 1.0, "it is the only known difference in what the script uses")
+        if axis in read:
+            yield _Clue(axis, _FOR_BEING_READ, "the program reads it")
+        if axis in _FOR_ITS_KIND or (
+            could_matter(axis, on_gpu) and not is_an_unknown_variable(axis)
+        ):
+            weight = _FOR_ITS_KIND.get(axis, _FOR_A_USUAL_SUSPECT)
+            yield _Clue(axis, weight, "it often bears on speed")
+
+
+def likely_causes(
+    found: Differences, sides: Sequence[Side], seen: Sequence[Profile], lost: float, on_gpu: bool
+) -> tuple[list[Likely], bool]:
+    """The best first, and whether it stands out. `lost` is in seconds of a profile's step."""
+    clues = list(_without_a_profile(found, sides, on_gpu))
+    if seen and lost > 0:
+        clues = [
+            *_by_kernels(found, sides, seen, lost),
+            *_by_code(found, sides, seen, lost),
+            *clues,
+        ]
+    weights, words = defaultdict[str, float](float), dict[str, str]()
+    for clue in (clue for clue in clues if clue.axis in found.by_axis):
+        weights[clue.axis] += clue.weight
+        words.setdefault(clue.axis, clue.words)
+    best = sorted(weights, key=lambda axis: (-weights[axis], rank(axis, on_gpu)))
+    likely = [Likely(a, found.by_axis[a].good, found.by_axis[a].bad, words[a]) for a in best]
+    return likely, len(best) == 1 or (len(best) > 1 and weights[best[0]] > weights[best[1]])
