@@ -12,7 +12,7 @@ import numpy as np
 
 from orchestrator.diagnose.search.bisect import bisect
 from orchestrator.diagnose.search.costs import Costs
-from orchestrator.diagnose.search.isolate import Space, isolate
+from orchestrator.diagnose.search.isolate import Space, confirm, isolate
 from orchestrator.diagnose.search.symptom import compare_ends
 from orchestrator.model.answer import Quantity
 from orchestrator.model.run import Options
@@ -136,6 +136,20 @@ def wrong_axis_in_uneven_noise(rng):
     return any(wrong), *effort
 
 
+def wrong_suspect_confirmed(rng):
+    """A first look pointed to an axis with no effect. Half of the time, no axis has any."""
+    ratio = rng.choice([1, 1.2])
+    measure = Planted(uneven(lambda point, _: ratio if "b" in point else 1, rng), rng)
+    found = confirm(Space("abc"), Costs(measure, Options()), "a", WORK)
+    return bool(found), len(measure.tried), measure.processes
+
+
+def right_suspect_confirmed(rng):
+    measure = Planted(lambda point, _: 1.2 if "a" in point else 1, rng)
+    found = confirm(Space("abc"), Costs(measure, Options()), "a", WORK)
+    return bool(found), len(measure.tried), measure.processes
+
+
 def one_step_when_quiet(rng):
     return one_step(rng, QUIET)
 
@@ -151,6 +165,8 @@ TARGETS = {
     causes_among_eight: "at most 16 cells",
     wrong_step_in_uneven_noise: "at most 0.5%",
     wrong_axis_in_uneven_noise: "at most 0.5%",
+    wrong_suspect_confirmed: "at most 0.5%",
+    right_suspect_confirmed: "the rest go on to the search",
     one_step_when_quiet: "",
     causes_when_quiet: "",
 }

@@ -20,6 +20,7 @@ from ..model.network import Network
 from ..model.progress import Progress
 from ..model.project import Project
 from ..model.recipe import Recipe
+from ..model.runtimes import uses_images
 from ..model.text import digest, duration, redact
 from ..resolve.git import Repositories
 from ..runtimes import commands, host
@@ -170,7 +171,10 @@ class Builder:
         worker = Worker(self._runtimes[environment.runtime].open(environment, Device(), Mounts()))
         with contextlib.closing(worker):
             axes = {**process_axes({}), "env": target.variables}
-            worker.start(Job(axes=axes, writable=["/"]))  # it runs no benchmark
+            job = Job(axes=axes, writable=["/"])  # it runs no benchmark
+            if not uses_images(environment.runtime):  # the first benchmark then imports quickly
+                job = job._replace(byte_code=str(self._cache.folder("byte-code")))
+            worker.start(job)
             worker.ask(Ask("nothing"))
             outcome = worker.finish()
         with log.open("a", encoding="utf-8") as file:

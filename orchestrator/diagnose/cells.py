@@ -132,9 +132,13 @@ class SearchCells:
         return replace(cell, environment=environment) if is_there else cell
 
     def _targets_for(self, cell: Cell) -> list[BuildTarget]:
-        """It is known by how it differs from the good end, and an end by how the two differ."""
+        """It is known by how it differs from the end on its base, and an end from the other."""
         ends = {end.id: end for end in map(self.cell, self.ends)}
-        beside = {**(ends if cell.id in ends else dict([*ends.items()][:1])), cell.id: cell}
+        by_base = sorted(
+            ends.values(),
+            key=lambda e: any(e.axes.get(a) != cell.axes.get(a) for a in ("python", "base")),
+        )
+        beside = {**(ends if cell.id in ends else {e.id: e for e in by_base[:1]}), cell.id: cell}
         shown = self.side_by_side(beside.values())
         own = [each for each in shown if each.id == cell.id]
         return build_targets(replace(self.plan, cells=own, axes=axis_values(shown)))

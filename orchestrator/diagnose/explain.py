@@ -55,10 +55,13 @@ def _clues(
     on_gpu: bool,
     seen: Inspected | None,
     replays: Sequence[shares.Replay],
+    found: Explanation,
     cleared: Collection[str],
 ) -> Clues:
     slower = [replay.suspect for replay in replays if replay.gap.state == "slower"]
     guilty = [each.calls[0] for each in sorted(slower, key=lambda each: -each.lost)]
+    profiled = {call.name for call in found.calls if call.status == "profiled"}
+    guilty += [call for call in (seen and seen.slow.torch_calls) or () if call.name in profiled]
     operators, observed = _works(seen)[1], Observed(subject.run)
     if not on_gpu:  # where an operator's own time is only that of launching its kernels
         shown = works.worth_showing(operators)
@@ -75,6 +78,9 @@ def _clues(
         guilty,
         " ".join([*names, *(["compile"] if seen and seen.slow.graphs else [])]),
         cleared,
+        " ".join(seen.good.operators if seen else ()),
+        " ".join(seen.slow.operators if seen else ()),
+        " ".join(profiled),
     )
 
 
@@ -175,7 +181,10 @@ def explain(
     else:
         testbed.say(call_lines(found))
     cleared, done = known.cleared, {(cure.axis, cure.value) for cure in known.cures}
-    remedies = [*remedies_for(_clues(subject, on_gpu, steps, replays, cleared)), *known.remedies]
+    remedies = [
+        *remedies_for(_clues(subject, on_gpu, steps, replays, found, cleared)),
+        *known.remedies,
+    ]
     remedies = [each for each in remedies if each.is_held or (each.axis, each.value) not in done]
     is_confirmed = testbed.answer.verdict == "regression"
     again, cures = (

@@ -45,6 +45,9 @@ class Clues:
     guilty: Sequence[RecordedCall]
     work: str  # the names of those calls and of the operators that grew; "compile" if compiled
     cleared: Collection[str] = ()  # axes that a search has shown to have no part in the change
+    good_work: str = ""  # the names of the good cell's operators
+    slow_work: str = ""
+    grown: str = ""  # those of the kernels that a profile blames, where it can name no call
 
 
 def _put_back(seen: Clues) -> Iterator[Remedy]:
@@ -90,14 +93,25 @@ def _back_ends(seen: Clues) -> Iterator[Remedy]:
     if "scaled_dot_product" in work:
         offered = slow.get("set.sdpa", "").split("+")
         names = _BACK_ENDS if seen.on_gpu else ("math",)
-        yield from (Remedy("set.sdpa", name) for name in names if offered != [name])
+        # The good cell's is known to be fast. Any other costs rounds, and perhaps a compile.
+        lost = [
+            n
+            for n in _BACK_ENDS
+            if (op := f"product_{n}_") in seen.good_work and op not in seen.slow_work
+        ]
+        yield from (
+            Remedy("set.sdpa", n)
+            for n in (lost if seen.on_gpu and lost else names)
+            if offered != [n]
+        )
     if seen.on_gpu:
         if slow.get("set.cudnn_benchmark") == "off" and ("conv" in work or not work):
             yield Remedy("set.cudnn_benchmark", "on")
         in_float32 = any(
             t.dtype == "float32" for c in seen.guilty for t in c.all_tensors if not c.autocast
         )
-        if slow.get("set.tf32") == "off" and (in_float32 or not seen.guilty):
+        may_be_a_product = not seen.guilty and re.search("gemm|^$", seen.grown)
+        if slow.get("set.tf32") == "off" and (in_float32 or may_be_a_product):
             yield Remedy("set.tf32", "on")
     elif seen.metric == "time" and work:
         if slow.get("set.mkldnn") == "on" and _IN_ONEDNN.search(work):

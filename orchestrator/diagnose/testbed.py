@@ -23,7 +23,7 @@ from ..measure.needs import TaskNeeds
 from ..measure.outside_rounds import Workers
 from ..measure.rounds import run_rounds, with_left_jobs
 from ..measure.schedule import Measurement
-from ..model.answer import Answer, Quantity, Why
+from ..model.answer import Answer, Gap, Quantity, Why
 from ..model.benchmark import Task, benchmark_names
 from ..model.cell import Cell
 from ..model.errors import MatrixError, UsageError
@@ -162,6 +162,10 @@ class Testbed:
         self.cells.plan = replace(self.cells.plan, benchmarks=plan.benchmarks)
         options = replace(self.options, check=tuple(check))
         self._change_header(options=options, tasks=plan.benchmarks.tasks)
+
+    def expect(self, gap: Gap) -> None:
+        """Cells that are alike then take only enough turns to rule out a gap of that size."""
+        self._gaps[gap.benchmark] = math.log(gap.ratio or 1)
 
     def conclude(self, **changes: Any) -> None:
         """Adds to the answer, and stores it, so that a command that is stopped loses nothing."""

@@ -81,6 +81,7 @@ class Workers:
                 sought={},
                 on_gpu=options.device != "cpu",
             )
+            needs.pausing.update(t.name for t in tasks if getattr(t, "steps", None))  # as most can
             for first in range(0, len(members), most):
                 together = members[first : first + most]
                 Interleaver(together, needs, rules, random.Random(options.seed)).run(tasks)

@@ -213,8 +213,9 @@ class Interleaver:
         if isinstance(reply, Waiting):
             needs.note(task.name, reply.taken)
             needs.free = reply.free
-            needs.pausing.update([task.name] if reply.can_pause else [])
+            (needs.pausing.add if reply.can_pause else needs.pausing.discard)(task.name)
         elif isinstance(reply.like_this, Timed):
+            needs.pausing.discard(task.name)
             needs.timed.setdefault(task.name, reply.like_this)
         return reply
 

@@ -54,9 +54,10 @@ def _with_telling_reference_first(run: Run, analysis: Analysis) -> Run:
 
 
 def _worth_a_note(run: Run, cells: list[CellSummary]) -> list[CellSummary]:
-    """Where `why` follows a failure, its own lines tell of that."""
-    why = run.answer and run.answer.why
-    return [] if why and why.symptom == FAILURE and why.causes else cells
+    """Once `why` has its cause, its own lines tell of any failure."""
+    if not ((why := run.answer and run.answer.why) and why.causes):
+        return cells
+    return [] if why.symptom == FAILURE else cells[:2]
 
 
 def make_report(

@@ -52,7 +52,7 @@ def call_sentence(call: Call, found: Explanation) -> str:
         return f"{who}{place} goes from {good} to {slow} {per}, which is {share}."
     if call.status == "profiled":
         if call.replaces:
-            title = f"{call.name} runs in place of {call.replaces}. The swapped work"
+            title = f"{call.name} runs in place of {call.replaces}. The time in all that changed"
         per += _CLOCKS[call.clock]
         return f"{title}{place} goes from {good} to {slow} {per}, which is {share}."
     before, after = (f"{count:.3g}" for count in call.calls)

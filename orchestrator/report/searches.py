@@ -17,7 +17,8 @@ from ..model.answer import (
     Isolation,
     Unresolved,
 )
-from ..model.axes import Axes
+from ..model.axes import Axes, family
+from ..model.axis_kinds import REWRITE
 from ..model.metrics import FAILURE, METRICS, OUTPUT, costs_in, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
@@ -262,11 +263,9 @@ def _row_labels(answer: Answer, cells: Sequence[CellSummary]) -> list[str]:
             : len(cells)
         ]
     # What only moves along would drown it.
-    tried = (
-        {*answer.isolation.good, *(cure.axis for cure in answer.explanation.cures)}
-        if answer.explanation
-        else set(answer.isolation.good)
-    )
+    cures = answer.explanation.cures if answer.explanation else ()
+    tried = {*answer.isolation.good, *(cure.axis for cure in cures)}
+    tried |= {axis for axis in varying if family(axis) in ("set", REWRITE)}
     bases = [a for a in varying if a in _OF_A_BASE and a not in tried and ends[0][a] != ends[1][a]]
 
     def label(axes: Axes, most: int) -> str:

@@ -15,7 +15,7 @@ from .rates import CONFIDENCE, FALSE_FINDING_RATE
 from .two_way import LEAST_VARIANCE
 
 FIRST_ROUND, LAST_ROUND = 2, 5  # at which it is judged
-_ALPHA = 2 * FALSE_FINDING_RATE / (LAST_ROUND - FIRST_ROUND + 1)  # the test is one-sided
+ALPHA = 2 * FALSE_FINDING_RATE / (LAST_ROUND - FIRST_ROUND + 1)  # the test is one-sided
 _NEGLIGIBLE = 0.1  # of the gap
 _FAINT = 0.2  # a difference within a group that shows at this level is worth a closer look
 
@@ -54,4 +54,4 @@ def holds(logs: Floats, is_slow: Bools, rounding: Floats, threshold: float) -> b
     )
     # One unlucky process can carry a mean, but not every round.
     never_cross = (logs[is_slow].min(axis=0) > logs[~is_slow].max(axis=0)).all()
-    return True if gap.shows(_ALPHA) and are_alike and never_cross else None
+    return True if gap.shows(ALPHA) and are_alike and never_cross else None

@@ -157,6 +157,14 @@ def test_a_why_that_is_killed_after_its_cause_still_reports_that(project):
     assert "--resume" not in project.run("why", "--resume").stdout
 
 
+def test_a_budget_ends_a_build(project, library):
+    library.git("tag", "old")
+    library.commit("Hang", {"backend.py": "import time\ntime.sleep(500)"})
+    project.matrix("source.mylib: [old, main]", LIBRARY_MATRIX)
+    done = project.run("isolate", "--budget", "3s", code=3)
+    assert "FAILED" not in done.stderr and "--resume" in done.stdout
+
+
 def test_a_why_that_is_stopped_in_its_repro_keeps_what_it_had(project, monkeypatch):
     project.write("cost.sh", "echo took $((10 * OMP_A))")
     sides = (f"python={project.python},install=preinstalled,env.OMP_A={a}" for a in (1, 2))

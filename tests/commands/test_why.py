@@ -344,3 +344,55 @@ def test_two_venvs_under_python_get_a_warning_about_their_torch(project, release
     pythons = [f"{venv(name, 'torch==2.6.0')}/bin/python" for name in ("old", "new")]
     project.write("matrix.yaml", f"axes: {{python: {pythons}}}")
     assert "add `install: preinstalled`" in project.json("plan")["warnings"][0]
+
+
+def test_a_companion_that_each_release_pins_moves_with_it(project, index, venv):
+    for n in range(1, 7):
+        index.add("tokens", str(n), {"tokens.py": f"V = {n}"})
+        code = f"import tokens\nassert tokens.V == {n}\nCOST = {30 if 3 <= n < 6 else 10}"
+        index.add("models", str(n), {"models.py": code}, requires=[f"tokens=={n}"])
+    project.write("train.py", "import models\nprint(f'took {models.COST:.3f} ms')")
+    for name, n in (("old", 1), ("new", 5)):
+        project.write(f"{name}.txt", f"models=={n}\ntokens=={n}")
+    for sides in (("old.txt", "new.txt"), (venv("old", "models==1"), venv("new", "models==5"))):
+        report = why(project, *sides, *TIMED[:2], *RUN)
+        assert named(report) == [("pip.models", "1", "5", "3")]
+        assert "models 6 recovers 100%: pip install models==6" in report["summary"]
+
+
+def test_a_cap_on_another_package_does_not_hide_a_second_cause(project, index, venv):
+    for n in "12":
+        index.add("fs", n, {"fs.py": ""})
+        index.add("zips", n, {"zips.py": f"V = {n}"})
+        index.add("data", n, {"data.py": f"V = {n}"}, requires=["fs<2" if n == "1" else "fs"])
+    project.write("train.py", "import data, fs, zips\nprint('value', max(data.V, zips.V))")
+    sides = (venv(n, *(f"{name}=={n}" for name in ("fs", "zips", "data"))) for n in "12")
+    report = why(project, *sides, "--symptom", "output", *RUN)
+    assert {cause["axis"] for cause in report["causes"]} == {"pip.data", "pip.zips"}
+    assert report["each_is_enough"]
+
+
+def test_no_release_is_compiled_unasked(project, index, venv, tmp_path):
+    for n in "13":
+        index.add("lib", n, {"lib.py": f"COST = {n}0"})
+    source = tmp_path / "lib-2"
+    source.mkdir()
+    (source / "setup.py").write_text(f"open('{tmp_path}/compiled', 'w')")
+    (source / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]'
+    )
+    shutil.make_archive(index.folder / "lib-2", "gztar", tmp_path, "lib-2")
+    project.write("train.py", "import lib\nprint(f'took {lib.COST:.3f} ms')")
+    report = why(project, venv("old", "lib==1"), venv("new", "lib==3"), *TIMED[:2], *RUN)
+    assert "No release between lib 1 and 3 could be measured" in report["summary"]
+    assert not (tmp_path / "compiled").exists()
+
+
+def test_a_gap_that_only_the_first_look_shows_is_taken_back(project, tmp_path):
+    project.write(
+        "cost.sh", f"[ $A = 2 ] && mkdir {project.notes}/once && echo took 30 || echo took 10"
+    )
+    sides = (f"python={project.python},install=preinstalled,env.A={n},env.B={n}" for n in (1, 2))
+    done = project.run("why", *sides, *TIMED, "--writable", project.notes, "--", "sh", "cost.sh")
+    assert "So far" in done.stderr
+    assert done.stdout.startswith("No change") and "Likely" not in done.stdout

@@ -4,8 +4,10 @@ import importlib.util
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -22,6 +24,7 @@ from orchestrator.plan.planning import Selection
 from orchestrator.worker import settings
 from orchestrator.worker.inspecting.inspection import Inspection
 from orchestrator.worker.inspecting.recorder import Recorder
+from orchestrator.worker.inspecting.sites import SiteTimer
 from orchestrator.worker.inspecting.stack import Places
 
 pytestmark = pytest.mark.skipif(
@@ -183,6 +186,50 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
         explain.run_explain(ExplainQuestion(), options, Silent())  # here, where the patch holds
     assert [call["name"] for call in project.json("report", code=3)["calls"]] == ["data loading"]
     assert "Unclear: the budget ran out" in project.run("report", code=3).stdout
+
+
+def test_a_backward_pass_counts_for_the_line_that_made_it():
+    import torch
+
+    large, small = (torch.ones(n, n, requires_grad=True) for n in (300, 2))
+    timer = SiteTimer(torch, Places(*[os.path.dirname(__file__)] * 2))  # noqa: PTH120
+    product = torch.mm(small, small)
+    product.grad_fn.register_prehook(lambda _: time.sleep(0.2))
+    (product.sum() + large.tanh().sum()).backward()
+    sites = {site.name.rpartition(".")[2]: site for site in timer.stop(1)}
+    assert sites["mm"].host > 0.2
+    assert (sites["sum"].times, sites["mm"].where.partition(":")[0]) == (2, "test_calls.py")
+
+
+def test_a_why_that_is_stopped_after_its_first_look_gives_the_gap_the_place_and_a_suspect(project):
+    project.write(
+        "train.py",
+        """
+        import os, torch
+        w, rows = torch.ones(200, 200, requires_grad=True), int(os.environ["ROWS"])
+        optimizer = torch.optim.SGD([w], 1e-9)
+        while True:
+            torch.erfinv(torch.zeros(rows, 200))
+            w.sum().backward()
+            optimizer.step()
+        """,
+    )
+    sides = (
+        f"python={sys.executable},install=preinstalled,env.ROWS={n},env.B={n}" for n in (1, 2000)
+    )
+    with project.start("why", *sides, "--", "python", "train.py") as process:
+        next(line for line in process.stderr if "Likely" in line)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    report = project.json("report", code=3)
+    assert (report["causes"], report["likely"][0]["axis"]) == ([], "env.ROWS")
+    assert (report["calls"][0]["name"], report["calls"][0]["where"]) == (
+        "torch.erfinv",
+        "train.py:5",
+    )
+    assert report["gaps"][0]["ratio"] > 2 and report["summary"].startswith("So far")
+    assert report["timeline"]["gap"] <= report["timeline"]["where"]
+    assert report["timeline"]["cause"] is None
 
 
 def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neither():

@@ -52,7 +52,7 @@ def _functions(good: Profile, slow: Profile, clock: str, lost: float) -> Iterato
 
 
 def _short(kernel: str) -> str:
-    return re.split(r"(?<=\w)[<(]", kernel.removeprefix("void "))[0][:_LONGEST_NAME]
+    return re.split(r"(?<=\w)[<(]", kernel.removeprefix("void "))[0][:_LONGEST_NAME].rstrip("_")
 
 
 def _works(works: Sequence[Work], clock: str, on: str | None, lost: float) -> Iterator[Call]:

@@ -164,20 +164,17 @@ class Shrinker:
             return [], None
         testbed, self._shared = self._testbed, self._note_conditions()
         ends = [{**end, **own} for end, own in zip(self._ends, self.conditions, strict=True)]
-        sources = {
-            call.id: self._program(call) for call in suspects.to_screen(seen.good, seen.slow)
-        }
+        grown = {c.name: c.share for c in profiled_calls(seen.good, seen.slow, lost) if c.where}
+        is_plain = sum(grown.values()) > _MOST_OF_IT  # then others could only seem slower by chance
+        calls = suspects.to_screen(seen.good, seen.slow)
+        sources = {c.id: self._program(c) for c in calls if c.name in grown or not is_plain}
         testbed.progress.show(f"timing {counted(len(sources), 'distinct call')} in each cell", 0, 1)
         screened = [
             own or {} for own in testbed.ask_each(ends, Ask("screen", {"sources": sources}))
         ]
         in_kernels = sum(seconds for seconds, _ in seen.slow.kernels.values())
         metric = "device" if in_kernels > _GPU_BOUND * seen.slow.step_seconds else "time"
-        chosen = suspects.choose(seen.good, seen.slow, screened, lost, metric)
-        grown = {c.name: c.share for c in profiled_calls(seen.good, seen.slow, lost) if c.where}
-        if sum(grown.values()) > _MOST_OF_IT:  # then the others only seem slower by chance
-            chosen = [each for each in chosen if each.calls[0].name in grown]
-        if not chosen:
+        if not (chosen := suspects.choose(seen.good, seen.slow, screened, lost, metric)):
             return [], None
         testbed.progress.say(f"replaying {counted(len(chosen), 'suspect')} in both cells")
         return self._replay(ends, chosen, lost)

@@ -12,6 +12,7 @@ Screened = Mapping[str, Mapping[str, float]]  # by call, then "time" or "device"
 NEGLIGIBLE = 0.05  # of the time that was lost
 _ROUGHNESS = 0.05  # of a screened time
 _MOST_DRIFT = 1.25  # in the machine's speed, between the two cells' screenings
+_FEW_FUNCTIONS = 2
 _SHAPES_APART = (3, 1, 1, 1)  # for the likeliest function, the next, and so on
 
 
@@ -43,7 +44,8 @@ def _each_call(
 ) -> list[Suspect]:
     before, after = ({call: seen[metric] for call, seen in side.items()} for side in screened)
     calls = [call for call in slow.torch_calls or () if call.id in before and call.id in after]
-    drift = median([after[call.id] / before[call.id] for call in calls] or [1.0])
+    has_others = len({call.name for call in calls}) > _FEW_FUNCTIONS  # to tell the drift by
+    drift = median([after[call.id] / before[call.id] for call in calls]) if has_others else 1.0
     drift = min(max(drift, 1 / _MOST_DRIFT), _MOST_DRIFT)
     counts, found = counts_in_good(good, slow), []
     # What the good cell spends on a function's other shapes offsets the slow cell's new ones.

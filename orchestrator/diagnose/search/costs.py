@@ -54,7 +54,7 @@ class CostExperiment(Experiment[Point]):
         self._fits: dict[Quantity, Fit] = {}
         self._dropped: set[Point] = set()
         self._sat_out = Counter[Point]()  # rounds
-        self._split: float | None = None  # the gap between two groups, where that is all there is
+        self._is_plain: Callable[[Contrast], bool] | None = None  # while the noise is pooled
 
     def drop(self, point: Point) -> None:
         """It takes no part in later rounds, and what is known of it stands."""
@@ -68,7 +68,7 @@ class CostExperiment(Experiment[Point]):
         rounds = left if self._options.rounds else min(rounds, left)
         if rounds <= 0:
             return False
-        self._split = None
+        self._is_plain = None
         points = [point for point in self.points if point not in {*self._dropped, *resting}]
         self._sat_out.update(dict.fromkeys(resting, rounds))
         self._costs += self._measure(points, quantities, rounds)
@@ -105,9 +105,17 @@ class CostExperiment(Experiment[Point]):
             )
             threshold = max(self.threshold, math.log1p(least / math.exp(logs.min())))
             if (holds := split.holds(logs, is_slow, rounding, threshold)) is not None:
-                self._split = split.gap_of(logs, is_slow, rounding).size if holds else None
-                return holds
-        return False
+                half = split.gap_of(logs, is_slow, rounding).size / 2
+                break
+        else:
+            return False
+        self._is_plain = (lambda contrast: abs(contrast.size) > half) if holds else None
+        return holds
+
+    def pool(self, tests: int) -> None:
+        """Until the next round: judge by the noise of all points, as so many tests named ahead."""
+        if split.FIRST_ROUND <= self.rounds <= split.LAST_ROUND:
+            self._is_plain = lambda contrast: contrast.shows(split.ALPHA / tests, self.threshold)
 
     def has(self, quantity: Quantity, *points: Point) -> bool:
         """A point that failed in half of the rounds or more counts as broken."""
@@ -122,14 +130,13 @@ class CostExperiment(Experiment[Point]):
 
     def contrast(self, quantity: Quantity, weights: Mapping[Point, float]) -> Contrast:
         fit, own = self._fit(quantity), np.array([weights.get(p, 0.0) for p in self.points])
-        if self._split:
-            return split.pooled_contrast(np.log(self._table(quantity)), own, fit.rounding)
+        whole = np.isfinite(table := self._table(quantity)).all(axis=1)
+        if self._is_plain and whole.sum() > 1 and not own[~whole].any():
+            return split.pooled_contrast(np.log(table[whole]), own[whole], fit.rounding[whole])
         return fit.contrast(own)
 
     def is_sure(self, contrast: Contrast) -> bool:
-        if self._split:
-            return abs(contrast.size) > self._split / 2
-        return bool(self._budget.is_change(contrast))
+        return bool((self._is_plain or self._budget.is_change)(contrast))
 
     def _budget_for(
         self, quantity: Quantity, old: Point, new: Point, within: float = 0.0
@@ -156,7 +163,7 @@ class CostExperiment(Experiment[Point]):
     def gap(self, quantity: Quantity, old: Point, new: Point) -> Gap:
         contrast, budget = self.between(quantity, old, new), self._budget_for(quantity, old, new)
         state: PairState = STATES[int(budget.decide(contrast))]
-        if self._split and self.is_sure(contrast):
+        if self._is_plain and self.is_sure(contrast):
             state = "slower" if contrast.size > 0 else "faster"
         return Gap(
             *quantity,

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...model.answer import Cure, Gap, Quantity
-from ...model.run import FIRST_LOOK
 from ...stats.rates import CONFIDENCE
 from .costs import ROUNDS_A_LOOK, CostExperiment, Costs
 from .symptom import Experiment, Symptom
@@ -33,21 +32,22 @@ def _cure(change: Tried, point: Tried, experiment: Experiment[Tried], gap: Gap) 
 def _measure(experiment: CostExperiment[Tried], quantity: Quantity, size: float) -> None:
     """Until each is known to help or not. How much worse one makes it is of no interest."""
 
-    def is_answered(point: Tried) -> bool:
+    def is_futile(point: Tried) -> bool:
         if not experiment.has(quantity, point):
             return True
         gain = experiment.between(quantity, BAD, point)
-        is_futile = gain.size - gain.margin(1 - CONFIDENCE) > -_CURES_LITTLE * size
-        return bool(is_futile) or (experiment.rounds >= FIRST_LOOK and experiment.is_sure(gain))
+        return bool(gain.size - gain.margin(1 - CONFIDENCE) > -_CURES_LITTLE * size)
 
     waiting, rounds = experiment.points[2:], ROUNDS_A_LOOK
-    experiment.allow_for(len(waiting))
+    experiment.allow_for(tests := max(len(waiting), 1))
     while experiment.more([quantity], rounds) and experiment.has(quantity, GOOD, BAD):
-        for point in list(filter(is_answered, waiting)):
+        experiment.pool(tests)
+        for point in list(filter(is_futile, waiting)):
             waiting.remove(point)
             experiment.drop(point)
+        sure = {p for p in waiting if experiment.is_sure(experiment.between(quantity, BAD, p))}
         margin, rounds = experiment.between(quantity, GOOD, BAD).margin(1 - CONFIDENCE), 1
-        if not waiting and experiment.rounds > ROUNDS_A_LOOK and margin < size / 2:
+        if len(sure) == len(waiting) and margin < size / 2:
             break
 
 

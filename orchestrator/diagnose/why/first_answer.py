@@ -19,6 +19,7 @@ def give_a_first_answer(
     testbed.conclude_why(benchmark=gap.benchmark, detail=gap.detail)
     if not gap.interval and gap.ratio:
         testbed.conclude(gaps=(gap,))
+        testbed.expect(gap)
     testbed.tell("gap", wording.gap_lines(testbed.run, testbed.why, gap))
     seen = shrinker.inspect() if shrinker.is_about_time else None
     if seen:

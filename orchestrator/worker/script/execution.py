@@ -6,8 +6,9 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
-from typing import Mapping
+from typing import Callable, Mapping
 
+from .. import headroom
 from ..children import KEPT_BYTES, Child
 from ..guard.choosing import Guard
 from ..protocol import (
@@ -26,8 +27,10 @@ from ..variables import changed
 from .hooking import hook_for, hooked_variables, shell_command
 from .judging import Execution
 from .pipes import Pipes, ProcessReport
+from .timeline import KINDS
 
 _POLL_SECONDS = 0.05
+_RESERVE = 0.25  # of the memory that was free, which set-ups side by side must leave
 _READ_BYTES = 128 << 20  # at each end of an output that holds figures
 
 
@@ -90,23 +93,26 @@ class Running:
             self._waits_since, self._may_wait = 0.0, False
             self._pipes.send(order)
 
-    def resume(self, order: Order) -> Waiting | None:
+    def resume(self, order: Order, gives_up: Callable[[], bool] = bool) -> Waiting | None:
         """Until it waits, with this to say. None where it has no more turns to take."""
         self._send(order)
         while (self._may_wait or self._takes_turns) and self._seconds() < self._timeout:
             if (report := self._pipes.receive(_POLL_SECONDS)) is not None:
                 self._waits_since = time.perf_counter()
                 return report
-            if self._child.has_ended() or self._has_enough():
+            if self._child.has_ended() or self._has_enough() or gives_up():
                 break
         return None
 
     def set_up(self) -> bool:
-        """From the gate to the start of its first step. Returns whether it waits there."""
+        """From the gate to the start of its first step. Returns whether it is fit to go on."""
         (self._reports / "pause").touch()
         self._send(Turn())
-        self._may_wait = True
-        return self.resume(Turn()) is not None
+        self._may_wait, reserve = True, _RESERVE * headroom.free_on_the_host()
+        if self.resume(Turn(), lambda: headroom.free_on_the_host() < reserve):
+            return True
+        has_stepped = any(file.suffix[1:] in KINDS for file in self._reports.iterdir())
+        return self._child.has_ended() and not has_stepped
 
     def abandon(self) -> str:
         printed = self._child.finish()

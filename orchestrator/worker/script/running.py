@@ -95,7 +95,7 @@ class ScriptRunner:
             return
         self.has_begun = True
         if not self._running.set_up():
-            self.close()  # its steps ran beside other work
+            self.close()  # its steps ran beside other work, or memory ran short
 
     def begin(self, task: TaskSpec, _: object, how: How) -> Reply:
         if self._running and self._is_loaded(task) and isinstance(how, Timed):
