@@ -15,41 +15,6 @@ from .support.project import Project
 ENGINE = os.environ.get("DOCKER_HOST")
 BASE = os.environ.get("MATRIX_TEST_BASE")
 _OUTSIDE = dict(os.environ)
-# Each takes 15 s or much more, on paths that shorter tests share. With them, CI would overrun.
-_LONG = {
-    "test_a_cell_that_runs_alone_waits_for_the_long_steps_that_another_has_met",
-    "test_a_context_with_tls_and_no_registry",
-    "test_a_fetched_torch_leaves_the_sides_setuptools_alone",
-    "test_a_kept_tree_outlasts_a_kill_a_full_disk_and_a_hostile_flag",
-    "test_a_private_build_and_a_variable_of_activation_share_the_blame",
-    "test_a_repro_folder_installs_and_shows_the_slowdown",
-    "test_a_repro_folder_times_a_function_in_each_runtime[docker]",
-    "test_a_slow_dataset_is_named_as_data_loading",
-    "test_a_slowdown_in_steps_is_found_and_its_repro_shows_it",
-    "test_a_value_arrives_whole_and_secrets_stay_out[docker]",
-    "test_a_wheel_against_its_source_names_install_and_isolate_finds_the_setting",
-    "test_an_evaluation_between_epochs_is_counted_and_named",
-    "test_bisect_a_listed_axis_at_another_value_backwards_and_with_two_steps",
-    "test_bisect_goes_inside_a_merge",
-    "test_both_back_ends_a_flag_and_a_release_beside_its_tag",
-    "test_condas_build_is_told_from_its_release[versions1-costs1-cause1]",
-    "test_condas_build_is_told_from_its_release[versions2-costs2-cause2]",
-    "test_condas_build_is_told_from_its_release[versions3-costs3-cause3]",
-    "test_kill_9_during_bisect",
-    "test_kill_9_during_nightly",
-    "test_kill_9_while_cells_take_turns",
-    "test_podman_builds_and_measures",
-    "test_settings_reach_functions_and_scripts_and_a_profiler_is_noticed",
-    "test_the_report_names_the_first_bad_version",
-    "test_why_finds_a_package_between_images_and_a_tag_between_nvcrs",
-    "test_why_names_the_setting_of_a_users_own_build_when_it_may_compile",
-}
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in (item for item in items if item.name in _LONG):
-        item.add_marker(pytest.mark.long)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -44,4 +44,4 @@ def undisturbed_run(script: str, seconds: float, processes: Sequence[Process]) -
     runs = (p.undisturbed[script] for p in processes if script in p.undisturbed)
     first = next((each for each in runs if each.watch == seconds), None)
     asked = Undisturbed(kind, name, seconds)
-    return asked.as_far_as(first.steps, first.is_cut) if first else asked
+    return asked.as_far_as(first.steps, first.is_cut, first.wind_down) if first else asked

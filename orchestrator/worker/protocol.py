@@ -143,9 +143,10 @@ class Undisturbed(NamedTuple):
     seconds: float
     steps: int = 0  # that another cell took in those seconds, and so this one must
     to_its_end: bool = False  # as another cell did
+    one_more: bool = False  # where that one was stuck after its last step
 
-    def as_far_as(self, steps: int, is_cut: bool) -> Undisturbed:
-        return self._replace(steps=steps) if is_cut else self._replace(to_its_end=True)
+    def as_far_as(self, steps: int, is_cut: bool, wind_down: float | None) -> Undisturbed:
+        return self._replace(steps=steps, to_its_end=not is_cut, one_more=wind_down is not None)
 
 
 @record

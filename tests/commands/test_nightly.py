@@ -80,6 +80,8 @@ def test_a_slower_machine_is_not_blamed_and_accept_ends_an_alert(
     library.commit("Harmless", {"notes": ""})
     assert project.json(*NIGHTLY)["verdict"] == "none"
 
+    project.run("accept")  # or the first build would stay, until enough nights had cleared this one
+
     # The accepted environment survives `clean`, and is rebuilt if it is lost anyway.
     assert len(project.json("clean", "--all")["removed"]) > 1
     (accepted,) = tmp_path.glob("cache/venvs/*")

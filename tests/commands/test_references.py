@@ -93,7 +93,7 @@ def test_two_projects_share_a_results_folder(project, library, tmp_path):
     library.commit("Slow", {"mylib.py": "COST = 20"})
     project.run(*NIGHTLY, *store, code=1)
     project.run("accept", *store)
-    other.run(*NIGHTLY, *store, code=1)
+    latest = other.json(*NIGHTLY, *store, code=1)["run"]
     project.run(*NIGHTLY, *store)
-    other.run("nightly", "--resume", *store, code=1)
+    assert latest in other.run("nightly", "--resume", *store, code=2).stderr
     assert len(project.json("history", *store)["series"]) == 2

@@ -227,8 +227,9 @@ def test_an_interrupted_script_is_no_failure(project, tmp_path):
 def test_an_alert_that_ends_with_no_new_build_is_not_called_fixed(project):
     wheel = "pip.mylib: ./w/mylib-1-py3-none-any.whl"
     project.matrix(wheel, commands({"t": "python t.py"}))
+    project.write("t.py", f"import mylib\nprint('took', eval(open('{project.notes}/cost').read()))")
     for cost, script, code in ((1, "mylib.COST", 0), (3, "mylib.COST", 1), (3, "1.001", 0)):
         write_wheel(project.folder / "w", "mylib", "1", {"mylib.py": f"COST = {cost}.001"})
-        project.write("t.py", f"import mylib\nprint('took', {script})")
+        (project.notes / "cost").write_text(script)
         printed = project.run("nightly", "--rounds", 3, code=code).stdout
     assert "No longer seen, although the build is the same: " in printed

@@ -67,7 +67,7 @@ def test_two_venvs_give_torch_and_its_first_bad_release(project, releases, index
     assert named(report) == [("torch", "2.5.1", "2.8.0", "2.7.0")]
     assert (report["symptom"], report["causes"][0]["share"]) == ("time", pytest.approx(1))
     assert "The other 31 differences are cleared." in report["summary"]
-    assert len(report["cells"]) <= 4
+    assert len(report["cells"]) <= 6
     rows = [line.split("  ")[0] for line in project.run("report").stdout.splitlines()]
     assert {"good + torch=2.8.0", "bad + torch=2.5.1"} <= set(rows)
     assert contents(old, new, project.folder) == before

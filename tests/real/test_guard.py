@@ -205,7 +205,7 @@ def test_with_no_guard_nothing_runs_until_the_user_says_so(machine_of):
     machine = machine_of("neither")
     machine.matrix(f"open('{machine.scratch}/ran', 'w')")
     assert "writable: [/]" in machine.run("bench", code=3).stderr
-    asked = ("env.V=10", "env.V=20", "--metric", "took (.+)", "--rounds", 2, "--budget", "1s")
+    asked = ("env.V=10", "env.V=20", "--metric", "took (.+)", "--rounds", 2)
     assert "--writable /" in machine.run("why", *asked, "--", "python", "train.py", code=3).stderr
     assert not (machine.scratch / "ran").exists()
     machine.matrix(f"open('{machine.scratch}/ran', 'w')", "writable: [/]")

@@ -65,9 +65,10 @@ def test_init_and_run(kind, python, home, own_index):
     user = {} if os.geteuid() else {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
     def matrix(*arguments):
-        return subprocess.check_output(
-            ["matrix", *arguments], cwd=home, env=variables, text=True, **user
-        )
+        command, output = ["matrix", *arguments], {"capture_output": True, "text": True}
+        done = subprocess.run(command, cwd=home, env=variables, **output, **user)
+        assert not done.returncode, done.stdout + done.stderr
+        return done.stdout
 
     assert matrix("--version").startswith("torch-matrix 0.")
     matrix("init")

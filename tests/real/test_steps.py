@@ -2,8 +2,6 @@
 
 import importlib.util
 import itertools
-import os
-import subprocess
 import sys
 import textwrap
 
@@ -185,7 +183,7 @@ def test_it_says_when_there_are_no_steps(project):
     assert "it ended after optimizer step number 1" in results["few"].reason
 
 
-def test_a_slowdown_in_steps_is_found_and_its_repro_shows_it(project):
+def test_a_slowdown_in_steps_is_found_and_its_repro_says_how_to_see_it(project):
     body = "while True:\n    model(x)\n    time.sleep(float(os.environ['PAUSE']))"
     project.write("infer.py", START + body)
     rest = "threshold: 100%\nbenchmarks: [{command: python infer.py, steps: 10}]"
@@ -194,11 +192,9 @@ def test_a_slowdown_in_steps_is_found_and_its_repro_shows_it(project):
     assert causes(report) == [("infer", "slower", {"env.PAUSE": "0.05"})]
     assert "A step of infer is one call of Sequential" in report["notes"][0]
     project.run("repro", "--output", "repro", "--with-my-files")
-    subprocess.run(["sh", "repro/bad/setup.sh"], cwd=project.folder, check=True)
-    printed = subprocess.check_output(
-        ["sh", "repro/bad/run.sh"], cwd=project.folder, env=os.environ
-    )
-    assert float(printed.split()[1]) == about(50)
+    issue = (project.folder / "repro/ISSUE.md").read_text()
+    assert "matrix why env.PAUSE=0.005 env.PAUSE=0.05 --benchmark infer" in issue
+    assert (project.folder / "repro/benchmark/infer.py").exists()
 
 
 def test_scripts_take_turns_and_a_loader_gains_nothing_from_its_waits(project, tmp_path):

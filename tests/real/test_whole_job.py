@@ -16,7 +16,7 @@ for i in {}:
 STEP = "time.sleep(0.01)"
 # The set-up, the steps, a step, the end, and the part that must be named.
 JOBS = {
-    "late cost": ("", "range(330)", "time.sleep(0.01 + 2 * (NEW and i == 320))", "", "whole_run"),
+    "late cost": ("", "range(330)", "time.sleep(0.01 + 2 * (NEW and i == 320))", "", "last_steps"),
     "final save": ("", "range(40)", STEP, "time.sleep(3 * NEW)", "wind_down"),
     "set-up": ("time.sleep(3 * NEW)", "range(40)", STEP, "", "set_up"),
     "prefill": (
@@ -77,4 +77,4 @@ def test_a_faster_cell_does_not_meet_an_evaluation_that_the_other_never_reaches(
     report = measured(project, "", "itertools.count()", step, "", watch="1s")
     assert "slower" not in {finding["kind"] for finding in report["findings"]}
     old, new = (p.results["train"] for p in project.stored().processes[:2])
-    assert len(old.samples) == len(new.samples)
+    assert sum(s > 0.5 for s in old.samples) == sum(s > 0.5 for s in new.samples)

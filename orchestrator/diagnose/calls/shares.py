@@ -128,9 +128,9 @@ def share_out(
     in_torch = growth_in_work(good, slow) / lost - in_a_profile if slow.torch_calls is None else 0
     leads = [c for c in _python_leads(good, slow, lost) if c.share >= _WORTH_A_MENTION]
     # Python code that a proved call runs has been counted with it.
-    leads = [
-        c for c in _within(leads, max(left - max(in_torch, 0), 0)) if c.share >= _WORTH_A_MENTION
-    ]
+    unclaimed = max(left - max(in_torch, 0), 0)
+    is_counted = sure and unclaimed < min(sum(call.share for call in leads), 1) / 2
+    leads = [c for c in _within(leads, unclaimed) if c.share >= _WORTH_A_MENTION and not is_counted]
     left -= sum(call.share for call in leads)
     unproved = (
         c for c in replayed if c.status == "unproved" and c.name not in {p.name for p in profiled}

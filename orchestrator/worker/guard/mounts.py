@@ -128,7 +128,8 @@ class View:
             locked = os.statvfs(target).f_flag & _LOCKED_FLAGS
             _mount("", target, _BIND | _REMOUNT | _READ_ONLY | locked)
         except OSError:
-            raise RuntimeError(f"{path} can't be made read-only") from None
+            if os.path.lexists(path):  # or else it has just been deleted
+                raise RuntimeError(f"{path} can't be made read-only") from None
 
     def _add_folder(self, path: str) -> None:
         target, self._overlays = self._in(self._view, path), self._overlays + 1

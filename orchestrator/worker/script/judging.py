@@ -220,7 +220,9 @@ def whole_run(
         return {"whole_run": execution.seconds}
     report, seen = max(stepping, key=lambda each: (each[1].steps, each[0].cpu_seconds))
     began = execution.began + report.own_seconds_before
-    whole = seen.last_ended - began if seen.is_cut else execution.seconds - report.own_seconds
+    ended = seen.stuck_until or seen.last_ended
+    whole = ended - began if seen.is_cut else execution.seconds - report.own_seconds
+    has_an_end = seen.stuck_until or not seen.is_cut
     return {
         "whole_run": whole,
         "steps": seen.steps,
@@ -230,7 +232,7 @@ def whole_run(
         "all_steps": seen.last_ended - seen.first_ended,
         "last_steps": seen.last_steps,
         "in_model": seen.in_model,
-        "wind_down": None if seen.is_cut else whole - (seen.last_ended - began),
+        "wind_down": whole - (seen.last_ended - began) if has_an_end else None,
         "memory": seen.memory,
         "memory_growth": seen.memory_growth,
     }

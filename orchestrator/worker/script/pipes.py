@@ -65,6 +65,7 @@ class Moments(NamedTuple):
     in_model: float
     memory: int
     memory_growth: int
+    stuck_until: float | None = None  # when it was ended, long after its last step
 
 
 @record

@@ -125,7 +125,8 @@ class ScriptRunner:
         if isinstance(found, Failure):
             return self._notes.add({self._task.name: found})
         self._notes.undisturbed[self._task.name] = {**found, "watch": asked.seconds}
-        return Ended(like_this=asked.as_far_as(found.get("steps", 0), found.get("is_cut", False)))
+        how_far = found.get("steps", 0), found.get("is_cut", False), found.get("wind_down")
+        return Ended(like_this=asked.as_far_as(*how_far))
 
     def _end(self, execution: Execution) -> tuple[Ended, Execution]:
         task, job, notes = self._task, self._job, self._notes

@@ -62,7 +62,7 @@ class WholeRunWatch:
         self._memory: dict[int, int] = {}  # by the number of steps
         self._last: Mark | None = None
         self._model_before = 0.0
-        self._trains = self._is_cut = self._is_behind = False
+        self._trains = self._is_cut = self._is_late = False
         self._watcher = 0  # the process, since a forked copy has no threads
         step_hooks.watch(torch, self, keeps_wrapping=True)
 
@@ -111,14 +111,15 @@ class WholeRunWatch:
         if timeline.steps == 1:  # whose compiling is no part of the later steps
             self._clock.synchronize()
             self._model_before = self._model.seconds()
-        is_over = now - timeline.began > asked.seconds and not asked.to_its_end
-        if timeline.steps >= asked.steps if asked.steps else is_over:
+        has_its_steps = timeline.steps >= asked.steps + asked.one_more
+        is_over = has_its_steps if asked.steps else now - timeline.began > asked.seconds
+        if is_over and not asked.to_its_end:
             self._cut()
 
     def _run_out_of_patience(self) -> None:
         with self._lock:
             if self.has_stepped:
-                self._is_behind = bool(self._asked.steps) or self._asked.to_its_end
+                self._is_late = True
                 self._cut()
 
     def _cut(self) -> None:
@@ -146,7 +147,9 @@ class WholeRunWatch:
         marks = timeline.marks
         first, last = timeline.when_done(marks[0]), timeline.when_done(marks[-1])
         late = next(mark for mark in marks if 4 * mark.steps >= 3 * timeline.steps)
-        end = time.perf_counter() if self._is_behind else last
+        # One that has all of its steps is stuck in what follows them.
+        is_behind, now = timeline.steps < self._asked.steps, time.perf_counter()
+        end = now if self._is_late and is_behind else last
         return Moments(
             steps=timeline.steps,
             is_cut=self._is_cut,
@@ -157,4 +160,5 @@ class WholeRunWatch:
             in_model=self._model.seconds() - self._model_before,
             memory=max(self._memory.values()),
             memory_growth=self._growth(),
+            stuck_until=now if self._is_late and not is_behind else None,
         )
