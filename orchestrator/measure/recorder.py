@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..analysis.early import early_effects
 from ..model.axes import describe
 from ..model.findings import Finding
 from ..model.fingerprint import Fingerprint
@@ -11,6 +12,7 @@ from ..model.progress import Progress
 from ..model.run import Process, RoundEnd, Run
 from ..model.text import listed
 from ..report.statements import statement
+from ..report.wording import changes, direction
 from ..store.runs import RunFolder
 
 _told: set[tuple[Progress, str]] = set()
@@ -62,6 +64,15 @@ class RunRecorder:
             if key not in self._announced:
                 self._announced.add(key)
                 self._progress.say(f"Found: {next(statement([finding], with_context=False))}")
+
+    def announce_early_effects(self) -> None:
+        for name, old, new, ratio, pairs in early_effects(self.run):
+            if (key := repr((name, old, new))) not in self._announced:
+                self._announced.add(key)
+                self._progress.say(
+                    f"So far: {', '.join(changes(old, new))} makes {name} about "
+                    f"{direction(ratio, 'time')}, in all {pairs} matched pairs."
+                )
 
     def _note_failures(self, process: Process) -> None:
         ended: dict[str | None, tuple[str, str | None]] = {None: (process.status, process.reason)}

@@ -268,6 +268,8 @@ class Schedule:
         self.progress.say(f"{title}{on}: {size}, {duration(ended.seconds)}")
         if self._advice.benchmarks:  # otherwise the report follows at once
             self.recorder.announce(self._advice.findings)
+        if self._finished < self._certain_rounds and self.recorder.run.header.kind == "bench":
+            self.recorder.announce_early_effects()
 
     def stop(self, why: str) -> None:
         with self._changed:

@@ -13,6 +13,7 @@ from .fit import Fit, fit_levels, unpaired_differences, unpaired_levels
 from .groups import Groups
 from .pooling import pool
 from .rates import FALSE_FINDING_RATE
+from .two_way import LEAST_VARIANCE
 
 STATES: dict[int, PairState] = {
     Decision.UNDECIDED: "unclear",
@@ -23,6 +24,8 @@ STATES: dict[int, PairState] = {
 MIN_ROUNDS = 3  # with two, the noise rests on a single difference
 _POOLING_SHARE = 0.5  # of the budget. Neither way of finding a change is always the stronger
 FIRST_GIVING_UP = 6  # rounds. With fewer, the noise itself is too poorly known
+# A few differences may agree by chance, so their error is widened, and must still be far less.
+_CAUTION, _FAR_STEADIER = 2, 3
 _HOPED_NOISE = 0.8  # of what has been seen: about one standard error lower, at six rounds
 _ROUNDS_TO_EXCUSE_AN_OUTLIER = 8  # one in fewer may be a cell that is often slow
 
@@ -60,8 +63,24 @@ class Decisions:
         return Contrast(*map(np.asarray, (*figures, each.rounding.mean())))
 
 
-def _own_contrasts(fit: Fit, alone: Contrast | None, pairs: Pairs) -> Contrast:
-    own = fit.differences(pairs.old, pairs.new)
+def _by_itself_where_steadier(own: Contrast, tables: Floats, fit: Fit, pairs: Pairs) -> Contrast:
+    """Noisy cells blur the fit for all. A steady pair's own differences are free of them."""
+    old, new = fit.kept[:, pairs.old], fit.kept[:, pairs.new]
+    steps = np.where(old & new, tables[:, pairs.new] - tables[:, pairs.old], 0.0)
+    count = np.maximum((old & new).sum(axis=2), 2)
+    squares = np.where(old & new, steps - (steps.sum(axis=2) / count)[..., None], 0.0) ** 2
+    variance = np.maximum(squares.sum(axis=2) / (count - 1), 2 * LEAST_VARIANCE)
+    error = _CAUTION * np.sqrt(variance / count)
+    is_steadier = (old == new).all(axis=2) & (_FAR_STEADIER * error < own.error)
+    return replace(
+        own,
+        error=np.where(is_steadier, error, own.error),
+        degrees=np.where(is_steadier, count - 1, own.degrees),
+    )
+
+
+def _own_contrasts(tables: Floats, fit: Fit, alone: Contrast | None, pairs: Pairs) -> Contrast:
+    own = _by_itself_where_steadier(fit.differences(pairs.old, pairs.new), tables, fit, pairs)
     if alone:
         apart = unpaired_differences(alone, pairs.old, pairs.new)
         both = zip(vars(apart).values(), vars(own).values(), strict=True)
@@ -131,7 +150,7 @@ def decide_pairs(
     """
     fit = fit_levels(tables, rounding)
     alone = unpaired_levels(tables, fit.rounding) if pairs.unpaired.any() else None
-    own = _own_contrasts(fit, alone, pairs)
+    own = _own_contrasts(tables, fit, alone, pairs)
     level = alone.estimate if alone else fit.level
     cheaper = np.exp(np.minimum(level[:, pairs.old], level[:, pairs.new]))
     thresholds = np.maximum(budget.threshold, np.log1p(least_difference / cheaper))

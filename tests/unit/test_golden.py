@@ -16,6 +16,7 @@ from ..support.project import DATA
 from ..support.tables import imported, table
 
 STORED = ["bench-h100", "bisect", "explain", "import", "isolate", "merge", "nightly"]
+STORED += ["why", "why-failure"]
 TWO_BY_TWO = {"torch": ["2.6", "2.7"], "tf32": ["off", "on"]}
 LOST_FAST_PATH = {("2.6", "on"): 2.5}
 INVENTED = {

@@ -9,12 +9,16 @@ import pytest
 
 from benchmarks.invented import Machine, factorial, invent, planted
 from orchestrator.analysis.analyse import analyse
+from orchestrator.analysis.early import early_effects
+from orchestrator.analysis.observed import Observed
+from orchestrator.analysis.pairs import decide
 from orchestrator.measure import turns
 from orchestrator.measure.needs import TaskNeeds
 from orchestrator.measure.turns import Interleaver, Member, Rules
 from orchestrator.model.benchmark import BuiltinTask, FunctionTask
 from orchestrator.model.cell import Cell
 from orchestrator.report.verdict import side_lines, verdict_lines
+from orchestrator.stats.budget import Decision
 from orchestrator.stats.linking import without_group_drift
 from orchestrator.stats.turns import are_plainly_apart, are_precise, typical_times
 from orchestrator.worker.protocol import Ended, Failure, TaskSpec, Waiting
@@ -262,3 +266,18 @@ def test_a_script_ends_early_only_where_its_gap_is_large_and_steady():
     assert not are_plainly_apart([noise[0], noise[1] * warming], sought=None)
     assert not are_plainly_apart([noise[0], noise[1] * 1.05], sought=None)
     assert [are_plainly_apart(noise, sought) for sought in (0.0, 0.4)] == [False, True]
+
+
+@pytest.mark.parametrize(("noise", "ratio", "told"), [(0.01, 1.5, 1), (0.01, 1.02, 0), (0.3, 1, 0)])
+def test_a_plain_effect_in_four_pairs_is_told_after_one_round(noise, ratio, told):
+    errors = Machine(noise, outliers=0).noise((8, 1), np.random.default_rng(0))
+    run = invent(factorial([2, 2, 2]), 1, planted(({"a": "1"}, ratio)), errors, rounds=1)
+    assert [(each.new, each.pairs) for each in early_effects(run)] == [({"a": "1"}, 4)] * told
+
+
+def test_a_steady_pair_is_decided_although_the_other_cells_are_noisy():
+    spread = np.array([[0.002 if cell["b"] == "0" else 0.3] for cell in factorial([2, 2])])
+    errors = Machine(spread, outliers=0).noise((4, 1), np.random.default_rng(0))
+    run = invent(factorial([2, 2]), 1, planted(), errors, rounds=5)
+    (decided,) = decide(run, Observed(run), checked=True)
+    assert (decided.decisions.decision == Decision.SAME).sum() == 1
