@@ -122,7 +122,7 @@ class FunctionRunner:
         if failure := self._open(cpus):
             return failure
         assert self._process
-        answer = self._process.ask(["answer", asked], _START_SECONDS)
+        answer = self._process.ask(["answer", asked, cpus], _START_SECONDS)
         return self._notes.clean(answer) if isinstance(answer, Failure) else answer
 
     def begin(self, task: TaskSpec, cpus: Sequence[int], how: How) -> Reply:

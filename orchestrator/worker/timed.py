@@ -87,9 +87,10 @@ class _Server:
     def begin(self, task: TaskSpec, how: How) -> Figures | Profile | Failure:
         return self._functions.run(task, how)
 
-    def answer(self, asked: Ask) -> object:
+    def answer(self, asked: Ask, cpus: Sequence[int]) -> object:
         from . import questions
 
+        cores.pin(cpus)  # torch has a thread for each
         return getattr(questions, asked.question)(self.job.device, **asked.params)
 
     def fingerprint(self) -> tuple[Fingerprint, float]:

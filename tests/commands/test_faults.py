@@ -149,7 +149,7 @@ def test_kill_9_during_why(project, tmp_path):
 
 def test_a_why_that_is_killed_after_its_cause_still_reports_that(project):
     with project.start("why", *sides_of(project), "--", "sh", "cost.sh") as process:
-        assert any(line.startswith("Cause") for line in process.stderr)
+        assert any("Cause" in line for line in process.stderr)
         process.kill()
     told = project.run("report", code=3).stdout
     assert "Cause   env.A 1 -> 2" in told

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from orchestrator.runtimes.apptainer import ApptainerImages
 from orchestrator.runtimes.container import rooted
 from orchestrator.runtimes.protocol import Mounts
 from orchestrator.runtimes.worker import Worker, pack
-from orchestrator.worker.protocol import Begin, Job, TaskSpec, Timed
+from orchestrator.worker.protocol import Ask, Begin, Job, TaskSpec, Timed
 
 from ..conftest import BASE
 from ..support.packages import LIBRARY_MATRIX
@@ -130,3 +131,16 @@ def test_each_benchmark_sees_only_the_gpus_that_it_asked_for(bare_python):
         worker.run([task.name for task in tasks], Timed())
         log = worker.finish().log
     assert [line for line in log.splitlines() if line.isdigit()] == ["2", "1", "2", "1"], log
+
+
+def test_a_question_is_answered_on_all_the_cores_that_torch_has_threads_for():
+    sandbox = (
+        Machine()
+        .runtimes["venv"]
+        .open(Environment("venv", *[sys.executable] * 2), Device(), Mounts())
+    )
+    source = "import os\ndef step():\n    print('cores', len(os.sched_getaffinity(0)))"
+    with contextlib.closing(Worker(sandbox)) as worker:
+        worker.start(Job())
+        worker.ask(Ask("screen", {"sources": {"a": source}}))
+        assert f"cores {len(os.sched_getaffinity(0))}" in worker.finish().log

@@ -49,6 +49,11 @@ def test_a_host_that_was_slower_for_one_profile_gets_no_call_blamed():
     assert profiled_calls(profile((1.0, 0)), profile((1.7, 0), others=1.4), lost=1.0) == []
 
 
+def test_a_host_that_was_faster_for_the_slow_profile_hides_no_call():
+    (call,) = profiled_calls(profile((1.0, 0)), profile((1.2, 0), others=0.7), lost=0.5)
+    assert (call.name, call.share) == (ATTENTION, pytest.approx(1))
+
+
 def test_kernels_that_stand_in_for_each_other_count_together():
     good = Profile(kernels={"cudnn_sdpa": (2.0, 1), "gemm": (5.0, 4), "triton_7": (1.0, 1)})
     slow = Profile(kernels={"void flash<64>(P)": (3.0, 1), "gemm": (5.1, 4), "triton_8": (1.0, 1)})

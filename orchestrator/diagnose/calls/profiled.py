@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
 
 from ...model.answer import Call, Work
 from ...worker.results import Profile, Site
@@ -11,7 +10,7 @@ from .works import are_swapped, work_diff
 
 # One process of each cell is all there is. A GPU's speed is far steadier than its host's.
 _SURELY_GREW = {"host": 1.5, "device": 1.05}
-_MOST_DRIFT = 1.25  # in the host's speed, between the two profiles
+_DRIFTS = 0.6, 1.25  # in the host's speed between the profiles. More may be the slowdown itself
 _WORTH_A_MENTION = 0.15  # of the lost time
 _LONGEST_NAME = 60
 
@@ -32,18 +31,17 @@ def _by_name(sites: Sequence[Site], clock: str) -> dict[str, float]:
     return totals
 
 
-def _drift(before: Mapping[str, float], after: Mapping[str, float]) -> float:
-    ratios = [
-        after[name] / seconds for name, seconds in before.items() if seconds and name in after
-    ]
-    return min(max(median(ratios) if ratios[2:] else 1.0, 1 / _MOST_DRIFT), _MOST_DRIFT)
+def _drift(before: Mapping[str, float], after: Mapping[str, float], apart: str) -> float:
+    """By how all the other functions fared."""
+    old, new = (sum(own.values()) - own.get(apart, 0.0) for own in (before, after))
+    return min(max(new / old, _DRIFTS[0]), _DRIFTS[1]) if old > before.get(apart, 0) / 4 else 1.0
 
 
 def _functions(good: Profile, slow: Profile, clock: str, lost: float) -> Iterator[Call]:
     before, after = (_by_name(side.sites, clock) for side in (good, slow))
-    drift = _drift(before, after) if clock == "host" else 1.0
     earlier = {(site.name, site.where): getattr(site, clock) for site in good.sites}
     for name, seconds in after.items():
+        drift = _drift(before, after, name) if clock == "host" else 1.0
         if seconds >= _SURELY_GREW[clock] * (was := before.get(name, 0.0) * drift):
             own = (site for site in slow.sites if site.name == name)
             most = max(own, key=lambda s: getattr(s, clock) - earlier.get((s.name, s.where), 0))
