@@ -396,3 +396,14 @@ def test_a_gap_that_only_the_first_look_shows_is_taken_back(project, tmp_path):
     done = project.run("why", *sides, *TIMED, "--writable", project.notes, "--", "sh", "cost.sh")
     assert "So far" in done.stderr
     assert done.stdout.startswith("No change") and "Likely" not in done.stdout
+
+
+def test_a_package_that_is_never_imported_can_be_the_cause(project, index, venv):
+    for n in "12":
+        index.add("tables", n, {"tables.txt": f"{n}0"})
+        index.add("idle", n)
+    found = "next(p for f in sys.path if (p := pathlib.Path(f, 'tables.txt')).exists())"
+    project.write("train.py", f"import pathlib, sys\nprint('took', {found}.read_text())")
+    sides = (venv(n, f"tables=={n}", f"idle=={n}") for n in "12")
+    report = why(project, *sides, *TIMED, *RUN)
+    assert [cause["axis"] for cause in report["causes"]] == ["pip.tables"]

@@ -7,6 +7,7 @@ from benchmarks import search
 from benchmarks.invented import Machine
 from benchmarks.search import WORK, Planted, history
 from orchestrator.diagnose.calls.profiled import profiled_calls
+from orchestrator.diagnose.calls.shares import share_out
 from orchestrator.diagnose.calls.works import telling_names
 from orchestrator.diagnose.differences.finding import differences_between
 from orchestrator.diagnose.differences.groups import as_they_apply
@@ -59,6 +60,11 @@ def test_kernels_that_stand_in_for_each_other_count_together():
     slow = Profile(kernels={"void flash<64>(P)": (3.0, 1), "gemm": (5.1, 4), "triton_8": (1.0, 1)})
     (call,) = profiled_calls(good, slow, lost=1.0)
     assert (call.name, call.replaces, call.share) == ("flash", "cudnn_sdpa", 1)
+
+
+def test_a_stray_sample_in_a_whole_script_is_no_place():
+    good, slow = (python("a.py", seconds)._replace(is_whole=True) for seconds in (0, 0.001))
+    assert share_out(good, slow, [], None, lost=0.002) == ((), 1)
 
 
 def sides(read=()):

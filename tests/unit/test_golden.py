@@ -16,7 +16,7 @@ from ..support.project import DATA
 from ..support.tables import imported, table
 
 STORED = ["bench-h100", "bisect", "explain", "import", "isolate", "merge", "nightly"]
-STORED += ["why", "why-failure"]
+STORED += ["why", "why-failure", "why-first-answer"]
 TWO_BY_TWO = {"torch": ["2.6", "2.7"], "tf32": ["off", "on"]}
 LOST_FAST_PATH = {("2.6", "on"): 2.5}
 INVENTED = {
@@ -40,7 +40,8 @@ RENDERERS = {
 def report_named(name):
     if name in INVENTED:
         return imported(INVENTED[name])
-    return make_report(RunFolder(DATA / "format-1" / name).read(), Path("results", name))
+    (folder,) = DATA.glob(f"format-*/{name}")
+    return make_report(RunFolder(folder).read(), Path("results", name))
 
 
 @pytest.mark.parametrize(

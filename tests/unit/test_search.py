@@ -1,5 +1,7 @@
 """Searches over planted histories. benchmarks/search.py runs the same trials at full size."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -163,11 +165,10 @@ def test_two_steps_cancel_if_what_they_leave_is_within_their_noise(margin, cance
 
 
 def test_a_cell_that_is_too_noisy_to_judge_is_not_called_cured():
-    rng = np.random.default_rng(0)
+    swings = itertools.cycle([0.5, 2])
 
     def cost(point, _):
-        is_undone = point == set("bcd")
-        return 1.3 if "a" in point else np.exp(rng.normal(0, 0.9 * is_undone))
+        return 1.3 if "a" in point else next(swings) if point == set("bcd") else 1
 
     found = breakdown(Space("abcd"), planted(cost))
     assert ([effect.axes for effect in found.effects], found.cured) == ([{"a"}], False)

@@ -13,6 +13,7 @@ from .suspects import NEGLIGIBLE, Suspect
 
 _WORTH_A_MENTION = 0.1  # of the gap, for what no replay proved
 _SURELY_GREW = 1.5  # a sampled time, which comes from one process of each cell
+_FEWEST_SECONDS = 0.02  # in a whole script. Less is a few samples, which may be chance
 _MUCH_IDLER = 0.2  # of a step
 _LEAST_OWN_COST = 0.1  # of a replay, whatever autograd's engine took by itself
 # These run only while nothing watches torch's calls. The recorder sees the slow path's instead.
@@ -126,7 +127,8 @@ def share_out(
     left -= in_a_profile
     # With no recorder, the sampler can't tell a function's own time from its calls into torch.
     in_torch = growth_in_work(good, slow) / lost - in_a_profile if slow.torch_calls is None else 0
-    leads = [c for c in _python_leads(good, slow, lost) if c.share >= _WORTH_A_MENTION]
+    least = max(_WORTH_A_MENTION, _FEWEST_SECONDS / lost if slow.is_whole else 0)
+    leads = [c for c in _python_leads(good, slow, lost) if c.share >= least]
     # Python code that a proved call runs has been counted with it.
     unclaimed = max(left - max(in_torch, 0), 0)
     is_counted = sure and unclaimed < min(sum(call.share for call in leads), 1) / 2

@@ -94,7 +94,9 @@ def _by_code(
 def _without_a_profile(found: Differences, sides: Sequence[Side], on_gpu: bool) -> Iterator[_Clue]:
     read = {f"env.{name}" for side in sides for name in side.variables_read}
     for axis in (each.axis for each in found.named):
-        if len(found.named) == 1:
+        if len(found.named) == 1 and found.untested:
+            yield _Clue(axis, _FOR_A_USUAL_SUSPECT, "nothing else can be switched by itself")
+        elif len(found.named) == 1:
             yield _Clue(axis, 1.0, "it is the only known difference in what the script uses")
         if axis in read:
             yield _Clue(axis, _FOR_BEING_READ, "the program reads it")
