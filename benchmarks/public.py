@@ -79,6 +79,7 @@ CASES = {
         ("2021-11-01", "2024-03-01"),
         ("markupsafe", "2.1.0"),
         "import click, jinja2",
+        ("--compile",),  # that release has no wheel for today's Pythons
     ),
     "werkzeug": Case(
         "pallets/werkzeug#2789",
@@ -98,7 +99,7 @@ CASES = {
         "python-jsonschema/jsonschema#853",
         "jsonschema setuptools",
         ("2021-06-01", "2021-11-15"),
-        ("jsonschema", "4.0.0"),
+        ("jsonschema", "4.0.1"),  # 4.0.0 was withdrawn
         timed(
             """
             import jsonschema

@@ -78,3 +78,12 @@ def test_a_faster_cell_does_not_meet_an_evaluation_that_the_other_never_reaches(
     assert "slower" not in {finding["kind"] for finding in report["findings"]}
     old, new = (p.results["train"] for p in project.stored().processes[:2])
     assert sum(s > 0.5 for s in old.samples) == sum(s > 0.5 for s in new.samples)
+
+
+def test_why_follows_a_short_script_as_a_whole_where_only_that_is_slower(project):
+    project.write("train.py", LOOP.format(*JOBS["prefill"][:-1]).replace("3 *", "6 *"))
+    sides = (f"python={sys.executable},install=preinstalled,env.V={v}" for v in ("old", "new"))
+    with project.start("why", *sides, "--", "python", "train.py") as process:
+        told = next(line for line in process.stderr if "So far" in line)
+        process.kill()
+    assert told.rstrip().endswith(" s for train.")

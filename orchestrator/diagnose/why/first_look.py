@@ -23,7 +23,8 @@ from ..testbed import Testbed
 from .draft import Draft
 
 _NAMES = ("good", "bad")
-_PLAIN = 0.08  # a smaller gap between two single processes is often chance
+# A smaller gap between two single processes is often chance.
+_PLAIN, _PLAIN_AS_A_WHOLE = 0.08, 0.2
 
 
 def _state_the_cost(testbed: Testbed, draft: Draft) -> None:
@@ -112,6 +113,27 @@ def _symptom(draft: Draft, good: Failure | None, bad: Failure | None) -> str:
     return draft.symptom
 
 
+def _is_profiled(testbed: Testbed, both: Sequence[Outcome]) -> bool:
+    task = testbed.run.header.tasks[0].name
+    return all(task in seen.profiles and seen.profiles[task].is_complete for seen in both)
+
+
+def _or_as_a_whole(testbed: Testbed, draft: Draft, by_steps: list[Outcome]) -> list[Outcome]:
+    """A script that ended so soon may have lost its time outside its steps, as in a prefill."""
+    was, asked = testbed.run, draft.question
+    has_ended = not _is_profiled(testbed, by_steps) and getattr(was.header.tasks[0], "steps", None)
+    if not (has_ended and asked.command) or asked.steps or _gap_in(testbed, by_steps):
+        return by_steps
+    draft.time_it_whole()
+    testbed.follow(["time"], make_plan(draft.selection(), testbed.machine))
+    gap = _gap_in(testbed, whole := _looked_at(testbed, draft))
+    if gap and gap.ratio and gap.ratio > 1 + _PLAIN_AS_A_WHOLE:
+        return whole
+    draft.time_as_in(was)
+    testbed.follow(["time"], make_plan(draft.selection(), testbed.machine))
+    return by_steps
+
+
 def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     """From then on, the testbed follows the symptom that showed, by steps if there are any."""
     if (ends := [side.axes for side in draft.sides])[0] == ends[1]:
@@ -128,17 +150,16 @@ def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     if symptom == FAILURE or has_no_steps:  # a crash may come after the last step
         draft.time_it_whole()
     testbed.follow([symptom], make_plan(draft.selection(), testbed.machine))
-    if symptom == "time" and has_no_steps:
-        both = _looked_at(testbed, draft)
+    if symptom == "time":
+        both = _looked_at(testbed, draft) if has_no_steps else _or_as_a_whole(testbed, draft, both)
     if not draft.question.compile:
         testbed.cells.forbid_compiling()
     built = [end for end in ends if testbed.listed(end).environment]
     listed = iter(testbed.ask_each(built, ListPackages(), at_once=True))
     packages = [next(listed) or {} if end in built else {} for end in ends]
     task = testbed.run.header.tasks[0].name
-    is_profiled = all(task in seen.profiles and seen.profiles[task].is_complete for seen in both)
     return FirstLook(
         list(map(_as_seen, draft.sides, both, packages)),
         _gap_in(testbed, both),
-        Inspected.of(both, task) if is_profiled else None,
+        Inspected.of(both, task) if _is_profiled(testbed, both) else None,
     )
