@@ -49,7 +49,7 @@ CASES = {
         "huggingface/datasets#6737",
         "datasets==2.14.4 pyarrow<13 numpy<2 huggingface-hub<0.17",
         ("2023-08-15", "2024-03-15"),
-        ("fsspec", "2023.10.0"),
+        ("fsspec", "2023.12.0"),  # 2023.10.0 fails in another way
         """
         import datasets, pathlib
         pathlib.Path("data").mkdir()

@@ -136,6 +136,20 @@ def test_a_suspect_that_is_not_the_whole_story_is_not_confirmed(cost):
     assert confirmed(cost)[0] is None
 
 
+def test_a_suspect_that_needs_many_packages_is_confirmed_in_five_cells():
+    needs = [f"n{number}" for number in range(30)]
+    space = Space(
+        [*needs, "a", "b"],
+        lambda p: None if "a" in p and not p >= {*needs} else p,
+        needs={"a": needs},
+    )
+    measure = Planted(
+        lambda p, _: 3 if "a" in p else 1, np.random.default_rng(0), Machine(0.01, 0, 0)
+    )
+    _, found = confirm(space, Costs(measure, Options()), "a", WORK)
+    assert (list(found.shares), found.needed, len(measure.tried)) == ([{"a"}], {*needs}, 5)
+
+
 def test_wrong_suspects_are_not_confirmed_by_noise():
     assert not trials(search.wrong_suspect_confirmed, 300)[0].any()
 

@@ -88,6 +88,8 @@ class _Isolating:
 
     def _workable(self, wanted: Switched, quantity: Quantity) -> Switched:
         """With the fewest other axes that let its cell exist."""
+        while more := {n for axis in wanted for n in self._space.needs.get(axis, ())} - wanted:
+            wanted |= more
         for point in itertools.chain([wanted], self._between(wanted, self._bad)):
             if (real := self._real(point, quantity)) is not None and real >= wanted:
                 return real
@@ -189,16 +191,16 @@ class _Isolating:
         return replace(found, after_undoing=experiment.gap(quantity, GOOD, cured), cured=is_cured)
 
     def _both_ways(
-        self, found: Switched, quantity: Quantity
-    ) -> tuple[list[Switched], Switched | None, Experiment[Switched]]:
-        """The good cell with those axes, and the bad one without them."""
-        points, cured = self._subsets(found, quantity), self._without(self._bad, found, quantity)
-        measured = [*points, self._bad, *([cured] if cured else [])]
-        return points, cured, self._symptom.experiment(measured)
+        self, points: Sequence[Switched], quantity: Quantity
+    ) -> tuple[Switched | None, Experiment[Switched]]:
+        """Those, which lead from the good cell to the found one, and the bad one without that."""
+        cured = self._without(self._bad, points[-1], quantity)
+        return cured, self._symptom.experiment([*points, self._bad, *([cured] if cured else [])])
 
     def _break_down(self, found: Switched, waiting: list[Quantity]) -> dict[Quantity, Breakdown]:
         """For the first quantity, and for any other that the same axes explain."""
-        points, cured, experiment = self._both_ways(found, first := waiting[0])
+        points = self._subsets(found, first := waiting[0])
+        cured, experiment = self._both_ways(points, first)
         slow = [found, self._bad] if self._gaps[first].size > 0 else [GOOD, cured or GOOD]
         if len(found) > 1 or waiting[1:] or not experiment.splits(first, slow):
             pairs = [(a, b) for a in points for b in points if a < b and len(b - a) == 1]
@@ -217,7 +219,10 @@ class _Isolating:
 
     def confirm(self, axis: str, quantity: Quantity) -> tuple[Ends, Breakdown] | None:
         found = self._workable(frozenset([axis]), quantity)
-        points, cured, experiment = self._both_ways(found, quantity)
+        # One cell clears all that it needs, however many those are.
+        needed = self._without(found, frozenset([axis]), quantity) or GOOD
+        points = list(dict.fromkeys([GOOD, needed, found]))
+        cured, experiment = self._both_ways(points, quantity)
         slow = [point for point in (*points, self._bad) if axis in point]
         if cured is None or not experiment.splits(quantity, slow):
             return None
