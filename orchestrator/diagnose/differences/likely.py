@@ -85,8 +85,8 @@ def _by_code(
     for axis, share in growth.items():
         if share >= _TELLING:
             yield _Clue(axis, min(share, 1), "its own code holds the new time")
-    for axis in {key[0] for key in calls[1]} if all(calls) and not seen[1].is_whole else ():
-        new = sum(count for key, count in (calls[1] - calls[0]).items() if key[0] == axis)
+    for axis in {key[0] for key in calls[1]} if all(calls) else ():
+        new = sum(n for key, n in calls[1].items() if key[0] == axis and key not in calls[0])
         if new >= _TELLING * calls[1].total():
             yield _Clue(axis, _FOR_OTHER_CALLS, "it makes other calls to torch")
 
