@@ -79,7 +79,6 @@ CASES = {
         ("2021-11-01", "2024-03-01"),
         ("markupsafe", "2.1.0"),
         "import click, jinja2",
-        ("--compile",),  # that release has no wheel for today's Pythons
     ),
     "werkzeug": Case(
         "pallets/werkzeug#2789",
@@ -146,10 +145,15 @@ def main(folder, *names):
         if not (report := ask(case, Path(folder, name).absolute())):
             print(f"{name}: no answer; see {Path(folder, name, 'progress.log')}")
             continue
-        found = [(c["axis"].removeprefix("pip."), c["first_bad"]) for c in report["causes"]]
+        # Where some releases could not be measured, any of them may be the first bad one.
+        found = [
+            (c["axis"].removeprefix("pip."), *c["between"], c["first_bad"])
+            for c in report["causes"]
+        ]
+        is_right = [each[0] for each in found] == [case.answer[0]] and case.answer[1] in found[0]
         likely = [each["axis"].removeprefix("pip.") for each in report["likely"][:1]]
         times = ", ".join(f"{what} {at:.0f} s" for what, at in report["timeline"].items() if at)
-        verdict = "right" if found == [case.answer] else f"WRONG, not {case.answer}"
+        verdict = "right" if is_right else f"WRONG, not {case.answer}"
         print(f"{name} ({case.report}): {found} is {verdict}; likely {likely}; {times}", flush=True)
 
 

@@ -17,6 +17,7 @@ from orchestrator.spec.parse import parse_matrix
 from orchestrator.spec.schema import EntrySchema, MatrixSchema, SlurmSchema
 
 from ..support.project import ROOT
+from .test_golden import report_named
 from .test_reports import report_of
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -83,6 +84,11 @@ def test_the_files_that_the_architecture_names_exist():
     assert [
         n for n in named if not any((r / n).exists() for r in (ROOT, ROOT / "orchestrator"))
     ] == []
+
+
+def test_the_readme_shows_a_real_why():
+    lines = report_named("why-first-answer").verdict[:9]
+    assert blocks("text")[0].splitlines() == [line.replace("/tmp/", "") for line in lines]
 
 
 def test_the_readme_shows_a_real_verdict():
