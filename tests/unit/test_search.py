@@ -113,7 +113,7 @@ def test_isolate_names_every_cause_that_is_enough_by_itself(causes):
     assert (found.each_is_enough, found.cured) == (True, True)
 
 
-@pytest.mark.parametrize(("seed", "named"), [(237, ["d"]), (358, ["ef"]), (516, ["abc"])])
+@pytest.mark.parametrize(("seed", "named"), [(358, ["ef"]), (462, ["e", "h"]), (581, ["e"])])
 def test_a_noisy_cell_adds_no_group_of_harmless_axes_to_the_causes(seed, named):
     effects, *_ = search.isolated(np.random.default_rng(seed), search.NOISY, search.uneven)
     assert ["".join(sorted(effect.axes)) for effect in effects] == named

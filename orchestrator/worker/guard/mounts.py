@@ -12,8 +12,9 @@ import os
 import re
 import shutil
 import stat
+import sys
 from pathlib import Path
-from typing import Iterable, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from .kernel import checked, libc
 from .paths import is_within, names_in
@@ -100,6 +101,15 @@ def _is_empty(folder: str) -> bool:
     return False
 
 
+def _places_of_python() -> Iterator[str]:
+    """With each link on the way to the interpreter."""
+    yield (path := sys.executable)
+    while os.path.islink(path):
+        folder = os.path.realpath(Path(path).parent)
+        yield (path := os.path.normpath(Path(folder, os.readlink(path))))
+    yield from map(os.path.realpath, [sys.base_prefix, *sys.path, *os.get_exec_path()])
+
+
 class View:
     """The whole file system, under `folder`/view. What is written goes to `folder`/layer."""
 
@@ -109,6 +119,8 @@ class View:
         _prepare_layers(folder)
         self._split = {str(above) for point in self._types for above in Path(point).parents}
         self._likely = {up for path in map(Path, likely) for up in (path, *path.parents)}
+        needed = [*self._likely, *map(Path, [*self._types, *_places_of_python()])]
+        self._passed = {up for path in needed for up in (path, *path.parents)}
         self._view, self._layer, self._overlays = folder / "view", folder / "layer", 0
 
     def _in(self, top: Path, path: object) -> Path:
@@ -172,9 +184,8 @@ class View:
             self._show_read_only(path)
 
     def _add_each(self, folder: str, names: Iterable[str]) -> None:
-        """Also those on the way to a mount, as a folder may be open to pass but not to list."""
-        leading = map(Path, [*self._types, *self._split, *map(str, self._likely)])
-        passed = {each.name for each in leading if str(each.parent) == folder and each.name}
+        """Also those on the way to a known place, as a folder may be open to pass but not list."""
+        passed = {each.name for each in self._passed if str(each.parent) == folder and each.name}
         for name in {*names, *passed}:
             with contextlib.suppress(OSError):  # it has gone, or the user can't read it either
                 self._add(str(Path(folder, name)))
