@@ -45,7 +45,7 @@ from .search.costs import Measure, rounding_key
 from .search.symptom import OutOfTime, Point
 
 Kept = TypeVar("Kept")
-Costs = dict[tuple[str, Quantity], float]  # of one round, by cell id
+RoundCosts = dict[tuple[str, Quantity], float]  # of one round, by cell id
 
 OF_THE_ENDS = "ends"  # begins the name of the rounds that compare them
 
@@ -71,9 +71,9 @@ class BenchmarkRun:
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
 
 
-def costs_by_round(run: Run) -> list[Costs]:
+def costs_by_round(run: Run) -> list[RoundCosts]:
     """Hosts work side by side, so their first rounds make one, and so on."""
-    observed, costs = Observed(run), defaultdict[str, Costs](dict)
+    observed, costs = Observed(run), defaultdict[str, RoundCosts](dict)
     for process in run.counted_processes():
         for metric, own in ((metric, costs[process.round]) for metric in METRICS):
             for name, cost in costs_in(process, metric).items():
@@ -88,7 +88,7 @@ def costs_by_round(run: Run) -> list[Costs]:
     return [{key: cost for own in same for key, cost in own.items()} for same in together]
 
 
-def _widest_gaps(rounds: Sequence[Costs]) -> dict[str, float]:
+def _widest_gaps(rounds: Sequence[RoundCosts]) -> dict[str, float]:
     """By benchmark: the log ratio of the slowest cell to the fastest, in the median round."""
     gaps = defaultdict(list)
     for costs in rounds:

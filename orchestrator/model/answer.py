@@ -35,11 +35,16 @@ class Change:
 
 @dataclass(frozen=True)
 class Gap(Change):
-    """How a search's two ends compare, sure or not. A first look's ratio has no interval."""
+    """How a search's two ends compare, sure or not."""
 
     costs: tuple[float, float] | None
     state: PairState
     no_slower: bool
+
+    @property
+    def is_provisional(self) -> bool:
+        """A first look's ratio has no interval."""
+        return bool(self.ratio and not self.interval)
 
 
 @dataclass(frozen=True)

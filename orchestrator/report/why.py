@@ -61,7 +61,7 @@ def _headline(run: Run, why: Why, gap: Gap) -> str:
 
 def gap_lines(run: Run, why: Why, gap: Gap) -> Iterator[str]:
     line = _headline(run, why, gap)
-    yield from _labelled("So far", [line]) if gap.ratio and not gap.interval else [line]
+    yield from _labelled("So far", [line]) if gap.is_provisional else [line]
 
 
 def likely_lines(likely: Sequence[Likely]) -> Iterator[str]:
@@ -220,7 +220,7 @@ def why_lines(
     gap = next(
         (g for g in answer.gaps if (g.benchmark, g.state) == (why.benchmark, "slower")), None
     )
-    if not (gap := gap or next((g for g in answer.gaps if g.ratio and not g.interval), None)):
+    if not (gap := gap or next((g for g in answer.gaps if g.is_provisional), None)):
         yield from _without_a_gap(run, answer, why)
         return
     yield from gap_lines(run, why, gap)

@@ -226,7 +226,7 @@ def find_causes(
         proved = _by_the_likeliest(testbed, found, likeliest, gap)
     if not (ends := proved.ends if proved else ends or slowdown_between(testbed, found, True)):
         return None
-    if not gap.interval and gap.ratio:
+    if gap.is_provisional:
         testbed.tell(None, gap_lines(testbed.run, testbed.why, ends.gaps[0]))
     proved = proved or _by_a_search(testbed, found, ends)
     account = proved.account

@@ -17,7 +17,7 @@ def give_a_first_answer(
     """Returns the likeliest cause, where one stands out."""
     gap, shrinker = subject.gap, Shrinker(testbed, subject)
     testbed.conclude_why(benchmark=gap.benchmark, detail=gap.detail)
-    if not gap.interval and gap.ratio:
+    if gap.is_provisional:
         testbed.conclude(gaps=(gap,))
         testbed.expect(gap)
     testbed.tell("gap", wording.gap_lines(testbed.run, testbed.why, gap))

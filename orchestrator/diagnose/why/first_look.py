@@ -118,6 +118,10 @@ def _is_profiled(testbed: Testbed, both: Sequence[Outcome]) -> bool:
     return all(task in seen.profiles and seen.profiles[task].is_complete for seen in both)
 
 
+def _follow(testbed: Testbed, draft: Draft, symptom: str) -> None:
+    testbed.follow([symptom], make_plan(draft.selection(), testbed.machine))
+
+
 def _or_as_a_whole(testbed: Testbed, draft: Draft, by_steps: list[Outcome]) -> list[Outcome]:
     """A script that ended so soon may have lost its time outside its steps, as in a prefill."""
     was, asked = testbed.run, draft.question
@@ -125,12 +129,12 @@ def _or_as_a_whole(testbed: Testbed, draft: Draft, by_steps: list[Outcome]) -> l
     if not (has_ended and asked.command) or asked.steps or _gap_in(testbed, by_steps):
         return by_steps
     draft.time_it_whole()
-    testbed.follow(["time"], make_plan(draft.selection(), testbed.machine))
+    _follow(testbed, draft, "time")
     gap = _gap_in(testbed, whole := _looked_at(testbed, draft))
     if gap and gap.ratio and gap.ratio > 1 + _PLAIN_AS_A_WHOLE:
         return whole
     draft.time_as_in(was)
-    testbed.follow(["time"], make_plan(draft.selection(), testbed.machine))
+    _follow(testbed, draft, "time")
     return by_steps
 
 
@@ -149,7 +153,7 @@ def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     has_no_steps = any(each.kind == "no steps" for own in failures for each in own)
     if symptom == FAILURE or has_no_steps:  # a crash may come after the last step
         draft.time_it_whole()
-    testbed.follow([symptom], make_plan(draft.selection(), testbed.machine))
+    _follow(testbed, draft, symptom)
     if symptom == "time":
         both = _looked_at(testbed, draft) if has_no_steps else _or_as_a_whole(testbed, draft, both)
     if not draft.question.compile:
