@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from ..model.run import Output, Process
@@ -16,6 +17,7 @@ _TOLERANCE = {
     "float16": 4e-3,
     "bfloat16": 3e-2,
 }
+_OF_TRAINING = 2e-3  # a loss is a float32, whatever it was computed in
 
 
 def _comparable(old: Sequence[Item], new: Sequence[Item], is_cut: bool) -> list[list[Item]]:
@@ -35,11 +37,28 @@ def _relative_error(old: Output, new: Output) -> float:
     slack = 1.001 * max(old.rounding, new.rounding)
     if all(abs(a - b) <= slack for a, b in zip(first, second, strict=True)):
         return 0.0
+    if old.names:
+        return max(
+            abs(a - b) / (max(abs(a), abs(b)) or 1) for a, b in zip(first, second, strict=True)
+        )
     return math.dist(first, second) / (math.hypot(*first) or math.hypot(*second))
 
 
+def rounding_in(dtype: str) -> float:
+    return _TOLERANCE.get(dtype, _TOLERANCE["float64"])
+
+
 def _tolerance(output: Output) -> float:
-    return _TOLERANCE.get(output.dtype, _TOLERANCE["float64"])
+    return max(rounding_in(output.dtype), _OF_TRAINING if output.names else 0)
+
+
+def first_moved(old: Output, new: Output) -> str | None:
+    """Of named values, in words."""
+    for name, *pair in zip(old.names, old.values, new.values, strict=False):
+        if movement(*(replace(old, values=(value,)) for value in pair)):
+            before, after = ("not finite" if value is None else f"{value:.5g}" for value in pair)
+            return f"{name} was {before}, and is {after}"
+    return None
 
 
 def steady_output(processes: list[Process], benchmark: str) -> Output | None:

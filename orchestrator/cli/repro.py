@@ -37,10 +37,8 @@ def repro(
     shows = "" if made.why_line else "`python3 run.py` in it shows the change; "
     lead = [f"Wrote {made.folder}. {shows}ISSUE.md describes it."]
     if made.minimal:
-        lead.append(
-            f"minimal.py is {direction(made.minimal.gap.ratio)} in the bad cell, and holds none "
-            "of your code or data."
-        )
+        does = f"is {direction(gap.ratio)}" if (gap := made.minimal.gap) else "shows it"
+        lead.append(f"minimal.py {does} in the bad cell, and holds none of your code or data.")
     lead += made.warnings
     data = {
         "folder": str(made.folder.resolve()),

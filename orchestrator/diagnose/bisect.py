@@ -1,6 +1,7 @@
 """`bisect`: the values of one axis at which a symptom begins."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from ..model.findings import Finding
 from ..model.progress import Progress
 from ..model.question import BisectQuestion
 from ..model.run import Run
+from ..model.text import duration
 from ..plan.planning import Plan
 from ..report.wording import direction, value_text
 from ..spec import points
@@ -35,11 +37,18 @@ def bisect_over(
 ) -> tuple[Bisection, list[Finding]]:
     """`kinds` says how the route's ends differ, for each kind of symptom."""
     axis, found, findings = candidates.axis, Bisection(candidates.axis, *candidates.ends), []
+    heard = [time.monotonic()]
 
     def tell(probe: Probe) -> None:
         size = f", {direction(probe.ratio, metric)}" if probe.ratio else ""
         tries = math.ceil(math.log2(probe.left))
-        left = f"; {probe.left} candidates remain, about {tries} to try" if tries else ""
+        heard.append(time.monotonic())
+        each = (heard[-1] - heard[0]) / (len(heard) - 1)
+        left = (
+            f"; {probe.left} candidates remain, about {tries} to try in {duration(tries * each)}"
+            if tries
+            else ""
+        )
         name = f"{axis}={value_text(probe.candidate)}"
         testbed.progress.say(f"{name}: {probe.benchmark} is {probe.side}{size}{left}")
         hear(probe)

@@ -1,86 +1,58 @@
-"""`explain`: the calls that lost the time, and tested cures."""
+"""`explain`: the place of a change, and tested cures."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ..analysis.observed import Observed
 from ..analysis.outputs import movement, steady_output
 from ..measure.run_setup import latest_of
-from ..model.answer import Cure, Explanation, Gap, Work
+from ..model.answer import Cure, Explanation, Gap
 from ..model.axes import family
 from ..model.axis_kinds import INHERITED
-from ..model.fingerprint import ChangedFacts, could_matter, ranked
+from ..model.fingerprint import could_matter
 from ..model.progress import Progress
 from ..model.question import ExplainQuestion
 from ..model.run import FIRST_LOOK, Run
 from ..model.text import counted
 from ..report.calls import call_lines
-from ..report.wording import sentence
-from .calls import shares, works
-from .calls.shrinking import Shrinker
 from .ends import finding_of, omissions_at
-from .remedies import Clues, Remedy, remedies_for
+from .remedies import Clues, Remedy, remedies_for, switches_read_by
 from .search.costs import Costs
 from .search.cures import BAD, GOOD, Tried, try_cures
-from .subject import Inspected, Subject, find_finding
+from .subject import Subject, find_finding
 from .symptoms import symptom_of
 from .testbed import SearchOptions, Testbed, run_search
+from .tracers import tracer_for
+from .tracers.switches import cures_by_switching
+from .tracers.tracer import Tracer
 
 _CURES_COST = 3  # times the processes that the finding took, unless --max-rounds says otherwise
 _GREW = 0.2  # of an operator's time
+_MOST_OF_IT = 0.7  # that a cure recovers, so that no other guess is worth its rounds
 
 
-def _works(seen: Inspected | None) -> tuple[list[Work], list[Work]]:
-    """The kernels, and the operators."""
-    if not seen:
-        return [], []
-    good, slow = seen.good, seen.slow
-    return works.work_diff(good.kernels, slow.kernels), works.work_diff(
-        good.operators, slow.operators
-    )
-
-
-def _changed_facts(subject: Subject, on_gpu: bool) -> ChangedFacts:
-    good, bad = subject.cells
-    moved = Observed(subject.run).moved_with((good.id, bad.id), {}, subject.benchmark)
-    for axis, value in good.axes.items():
-        if family(axis) == "env" and value != bad.axes[axis]:
-            moved.setdefault(axis, (value, bad.axes[axis]))
-    return ranked(moved, on_gpu)
-
-
-def _clues(
-    subject: Subject,
-    on_gpu: bool,
-    seen: Inspected | None,
-    replays: Sequence[shares.Replay],
-    found: Explanation,
-    cleared: Collection[str],
-) -> Clues:
-    slower = [replay.suspect for replay in replays if replay.gap.state == "slower"]
-    guilty = [each.calls[0] for each in sorted(slower, key=lambda each: -each.lost)]
-    profiled = {call.name for call in found.calls if call.status == "profiled"}
-    guilty += [call for call in (seen and seen.slow.torch_calls) or () if call.name in profiled]
-    operators, observed = _works(seen)[1], Observed(subject.run)
+def _clues(tracer: Tracer, found: Explanation, cleared: Collection[str]) -> Clues:
+    subject, seen, on_gpu = tracer.subject, tracer.seen, tracer.testbed.on_gpu
+    operators, observed, result = found.operators, Observed(subject.run), tracer.results[1]
     if not on_gpu:  # where an operator's own time is only that of launching its kernels
-        shown = works.worth_showing(operators)
-        operators = [w for w in shown if w.seconds[1] > (1 + _GREW) * w.seconds[0]]
-    names = [each.name for each in guilty] or [work.name for work in operators]
-    result = observed.result(subject.cells[1].id, subject.benchmark)
+        operators = tuple(w for w in operators if w.seconds[1] > (1 + _GREW) * w.seconds[0])
+    compiled = [call.name for call in found.calls if call.fused]
+    names = [each.name for each in tracer.guilty] or compiled or [work.name for work in operators]
     return Clues(
         subject.gap.metric,
         on_gpu,
         subject.cells[0].axes,
         [observed.facts(cell.id, subject.benchmark) or {} for cell in subject.cells],
-        _changed_facts(subject, on_gpu),
+        found.differences,
         result.variables if result else {},
-        guilty,
+        tracer.guilty,
         " ".join([*names, *(["compile"] if seen and seen.slow.graphs else [])]),
         cleared,
         " ".join(seen.good.operators if seen else ()),
         " ".join(seen.slow.operators if seen else ()),
-        " ".join(profiled),
+        " ".join(call.name for call in found.calls if call.status == "profiled" or call.fused),
+        found.behaviour,
     )
 
 
@@ -118,38 +90,6 @@ def _cures(
     return gap, [completed(cure, (cure.axis, cure.value)) for cure in cures]
 
 
-def locate(
-    testbed: Testbed,
-    subject: Subject,
-    shrinker: Shrinker,
-    seen: Inspected | None,
-    replays: Sequence[shares.Replay] = (),
-    bare_backward: Gap | None = None,
-) -> Explanation:
-    """Where the time went, by the profiles and any replays."""
-    steps, on_gpu = seen if shrinker.is_about_time else None, testbed.on_gpu
-    lost, (kernels, operators) = shrinker.lost(steps) if steps else 0.0, _works(steps)
-    found = Explanation(
-        subject.benchmark,
-        subject.run.header.id,
-        kind=works.kind_of_slowdown(subject.gap.metric, kernels if on_gpu else operators, lost),
-        differences=dict(_changed_facts(subject, on_gpu)),
-        kernels=works.worth_showing(kernels),
-        operators=works.worth_showing(operators),
-        leads=(sentence(shrinker.problem),) if shrinker.problem else (),
-        conditions=shrinker.conditions,
-    )
-    if seen:
-        imported = tuple(sorted({*seen.good.imported, *seen.slow.imported}))
-        unpublished = seen.good.unpublished, seen.slow.unpublished
-        found = replace(found, opened=seen.opened, imported=imported, unpublished=unpublished)
-    if not (steps and lost > 0):
-        return found
-    calls, left = shares.share_out(steps.good, steps.slow, replays, bare_backward, lost)
-    leads = tuple(shares.other_leads(steps.good, steps.slow))
-    return replace(found, calls=calls, unexplained=left, leads=leads, is_whole=steps.slow.is_whole)
-
-
 @dataclass(frozen=True)
 class Established:
     """By a search that came before."""
@@ -159,51 +99,57 @@ class Established:
     remedies: Sequence[Remedy] = ()  # that it found reason to try
 
 
-def explain(
-    testbed: Testbed,
-    subject: Subject,
-    on_located: Callable[[Explanation], None] | None = None,
-    known: Established | None = None,
-    is_frugal: bool = True,
-) -> Gap | None:
-    """Concludes the explanation. Returns the gap as the cures' rounds showed it, if any ran."""
-    gap, on_gpu, shrinker = subject.gap, testbed.on_gpu, Shrinker(testbed, subject)
-    blank, known = Explanation(subject.benchmark, subject.run.header.id), known or Established()
+def locate(tracer: Tracer) -> Explanation:
+    """Concludes the place: first as it was seen, and then as it was proved."""
+    testbed, subject = tracer.testbed, tracer.subject
+    blank = Explanation(subject.benchmark, subject.run.header.id)
     testbed.conclude(explanation=testbed.answer.explanation or blank)
-    seen = shrinker.inspect()
-    steps = seen if shrinker.is_about_time else None
-    lost = shrinker.lost(steps) if steps else 0.0
-    replays, bare_backward = shrinker.replays(steps, lost) if steps and lost > 0 else ([], None)
-    found = locate(testbed, subject, shrinker, seen, replays, bare_backward)
+    testbed.conclude(explanation=(found := tracer.look()))
+    testbed.conclude(explanation=(found := tracer.prove(found)))
+    return found
+
+
+def find_cures(
+    tracer: Tracer, found: Explanation, known: Established, is_frugal: bool = True
+) -> Gap | None:
+    """Concludes them. Returns the gap as their rounds showed it, if any ran."""
+    testbed, gap, seen = tracer.testbed, tracer.gap, tracer.seen
     testbed.conclude(explanation=replace(found, cures=tuple(known.cures)))
-    if on_located:  # the cures take a while
-        on_located(found)
-    else:
-        testbed.say(call_lines(found))
-    cleared, done = known.cleared, {(cure.axis, cure.value) for cure in known.cures}
     remedies = [
-        *remedies_for(_clues(subject, on_gpu, steps, replays, found, cleared)),
+        *remedies_for(_clues(tracer, found, known.cleared)),
+        *(switches_read_by(found.calls, seen.good, seen.slow) if seen else ()),
+        *tracer.inductor_remedies(),
         *known.remedies,
     ]
+    done = {(cure.axis, cure.value) for cure in known.cures}
     remedies = [each for each in remedies if each.is_held or (each.axis, each.value) not in done]
-    is_confirmed = testbed.answer.verdict == "regression"
-    again, cures = (
-        _cures(testbed, subject, remedies, is_frugal)
-        if remedies or not is_confirmed
-        else (None, [])
-    )
-    cures = [
-        *(c for c in known.cures if c.axis not in {r.axis for r in remedies if r.is_held}),
-        *cures,
+    held = {each.axis for each in remedies if each.is_held}
+    cures = [cure for cure in known.cures if cure.axis not in held]
+    cures += (switched := cures_by_switching(tracer, remedies))
+    testbed.conclude(explanation=replace(found, cures=tuple(cures)))
+    remedies = [
+        r for r in remedies if (r.axis, r.value) not in {(c.axis, c.value) for c in switched}
     ]
-    tested = {*cleared, *(cure.axis for cure in cures if cure.status in ("cures", "no effect"))}
-    suspects = (f for f in found.differences if f not in tested and could_matter(f, on_gpu))
+    if any((cure.recovers or 0) > _MOST_OF_IT for cure in switched):
+        remedies = [r for r in remedies if r.axis in found.differences or family(r.axis) == "pip"]
+    again = None
+    if remedies or testbed.answer.verdict != "regression":
+        again, measured = _cures(testbed, tracer.subject, remedies, is_frugal)
+        cures += measured
+    tested = {*known.cleared, *(c.axis for c in cures if c.status in ("cures", "no effect"))}
+    suspects = (f for f in found.differences if f not in tested and could_matter(f, testbed.on_gpu))
     testbed.conclude(explanation=replace(found, cures=tuple(cures), suspects=tuple(suspects)))
     if again and again.state != "slower":
         is_gone = gap.ratio and again.interval and again.interval[1] < math.sqrt(gap.ratio)
         why = "The slowdown did not show again" if is_gone else "The timings were too noisy"
         testbed.note(f"{why}, so no cure was judged.")
     return again
+
+
+def explain(testbed: Testbed, subject: Subject, is_frugal: bool = True) -> Gap | None:
+    found = locate(tracer := tracer_for(testbed, subject))
+    testbed.say(call_lines(found))  # the cures take a while
+    return find_cures(tracer, found, Established(), is_frugal)
 
 
 def run_explain(question: ExplainQuestion, search: SearchOptions, progress: Progress) -> Run:

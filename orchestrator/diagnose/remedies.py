@@ -4,18 +4,25 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..model.answer import DTYPE, Behaviour, Call
 from ..model.axes import Axes, family
 from ..model.axis_kinds import BUNDLED, REWRITE, UNSET
 from ..model.fingerprint import ChangedFacts, could_matter
 from ..spec import values
 from ..spec.tables import changed_defaults
-from ..worker.results import RecordedCall
+from ..worker.results import Profile, RecordedCall
 from .differences.difference import GOOD, Difference
 
 _MOST_PUT_BACK, _MOST_GUESSED = 10, 4
 _BACK_ENDS = ("flash", "efficient", "cudnn")
 _IN_ONEDNN = re.compile(r"conv|lstm|mkldnn|gelu")
 _MINDS_THE_FORMAT = re.compile(r"conv(_transpose)?2d|batch_norm|group_norm|pool2d|interpolate")
+_TURNS_OFF = re.compile(r"DISABLE|SKIP|LEGACY|(^|_)NO(_|$)")
+_TURNS_ON = re.compile(r"ENABLE|(^|_)USE_")
+# They name a place, a secret or a rank, or could turn a tracker on.
+_NO_SWITCH = re.compile(
+    r"PATH|DIR|HOME|FILE|CACHE$|URL|URI|HOST|PORT|ENDPOINT|PROXY|TOKEN|KEY|SECRET|PASS|RANK|SIZE|WANDB|MLFLOW|COMET|NEPTUNE|CLEARML|OFFLINE|TELEMETRY"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Clues:
     good_work: str = ""  # the names of the good cell's operators
     slow_work: str = ""
     grown: str = ""  # those of the kernels that a profile blames, where it can name no call
+    behaviour: Sequence[Behaviour] = ()
 
 
 def _put_back(seen: Clues) -> Iterator[Remedy]:
@@ -120,6 +128,26 @@ def _back_ends(seen: Clues) -> Iterator[Remedy]:
             yield Remedy("set.threads", "1")
 
 
+def _as_the_good_cell_does(seen: Clues) -> Iterator[Remedy]:
+    for each in seen.behaviour:
+        if each.what == DTYPE:
+            yield Remedy(REWRITE, f"dtype {each.bad} {each.good}", "the good cell computes in it")
+
+
+def switches_read_by(calls: Sequence[Call], good: Profile, slow: Profile) -> list[Remedy]:
+    """Variables that nobody has set, and that the slow code itself looks for."""
+    places = [place for call in calls[:1] for place in (call.within, call.where) if place]
+    files = {place.rpartition(":")[0] for place in places[:1]}
+    packages = {file.partition("/")[0] for file in files} - {"torch"}
+    found = []
+    for name, file in slow.unset_switches.items():
+        is_new = name not in good.unset_switches and file.partition("/")[0] in packages
+        if (file in files or is_new) and not _NO_SWITCH.search(name) and name.isidentifier():
+            guesses = "1" if _TURNS_OFF.search(name) else "0" if _TURNS_ON.search(name) else "10"
+            found += [Remedy(f"env.{name}", value, f"{file} reads it") for value in guesses]
+    return found[:_MOST_GUESSED]
+
+
 def remedies_for(seen: Clues) -> list[Remedy]:
     rewrites = (remedy for call in seen.guilty[:1] for remedy in _rewrites(call))
     found: dict[tuple[str, str], Remedy] = {}
@@ -128,7 +156,12 @@ def remedies_for(seen: Clues) -> list[Remedy]:
     for remedy in put_back[:_MOST_PUT_BACK]:
         found[remedy.axis, remedy.value] = remedy
     most = len(found) + _MOST_GUESSED
-    for remedy in (*_changed_defaults(seen), *_back_ends(seen), *rewrites):
+    for remedy in (
+        *_as_the_good_cell_does(seen),
+        *_changed_defaults(seen),
+        *_back_ends(seen),
+        *rewrites,
+    ):
         if (remedy.axis, remedy.value) in found:  # then the table says why it differs
             found[remedy.axis, remedy.value] = (
                 remedy if remedy.source else found[remedy.axis, remedy.value]

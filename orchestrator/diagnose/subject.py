@@ -43,6 +43,20 @@ class Inspected:
 
 
 @dataclass(frozen=True)
+class TimedParts:
+    """Of a script that prints its own time."""
+
+    between: Sequence[Sequence[str]]  # the lines that start and stop its clock, in any cell
+    figures: int  # that it prints
+
+
+def timed_parts(both: Sequence[Outcome]) -> TimedParts:
+    results = [own for seen in both for own in seen.results.values() if isinstance(own, dict)]
+    between = sorted({tuple(own["timed_between"]) for own in results if "timed_between" in own})
+    return TimedParts(between, max((len(own["samples"]) for own in results), default=0))
+
+
+@dataclass(frozen=True)
 class Subject:
     run: Run  # that showed it
     cells: Sequence[Cell]  # of that run: the good one, and the bad
@@ -51,7 +65,11 @@ class Subject:
     gap: Gap
     blamed: Sequence[str]  # axes
     is_confounded: bool = False
-    inspected: Inspected | None = None  # where its steps have been profiled already
+    # From a first look:
+    inspected: Inspected | None = None  # where its steps have been profiled
+    surveyed: Inspected | None = None  # what each process told as it ended
+    timed_parts: TimedParts | None = None
+    has_no_slow_steps: bool = False
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,7 @@ class Testbed:
         self._is_mending = bool(run.answer and run.answer.has_ended)
         self._deadline = time.monotonic() + (self.options.budget or math.inf)
         self.was_cut_short = False  # by the budget
+        self.seconds_a_look = 0.0  # that one process of each of two cells took
         self._times_asked = Counter[str]()
         self._gaps: dict[str, float] = {}  # by benchmark, between the first cells compared
         self._needs: dict[str, TaskNeeds] = {}  # by host
@@ -210,6 +211,8 @@ class Testbed:
         self._check_the_time()
         if is_final(found := find()):
             self.folder.keep(name, protocol.encode(found))
+        else:
+            self._check_the_time()  # which may be why
         return found
 
     def enter(self, values: Sequence[AxisValues]) -> list[Cell]:
@@ -351,7 +354,8 @@ class Testbed:
         if unbuilt := [cell for cell in built if not cell.environment]:
             raise MatrixError(str(unbuilt[0].reason))
         header = replace(self._run.header, cells=tuple(built), tasks=tuple(tasks))
-        return Workers(header, self.cells.plan, self.machine, self.progress)
+        left = self.options.budget and max(self._seconds_left, 1e-3)
+        return Workers(header, self.cells.plan, self.machine, self.progress, left)
 
     def _outcomes(
         self, key: object, cells: Sequence[AxisValues], find: Callable[[], list[Outcome]]
@@ -375,7 +379,9 @@ class Testbed:
 
         def find() -> list[Outcome]:
             needs = self._needs_on(self.cell(cells[0]).host)
-            found = self._workers(cells, tasks).look(needs, lambda: self._seconds_left > 0)
+            workers, began = self._workers(cells, tasks), time.monotonic()
+            found = workers.look(needs, lambda: self._seconds_left > 0)
+            self.seconds_a_look = time.monotonic() - began
             if not all(each.results or each.failure for each in found):
                 self._check_the_time()
             return found

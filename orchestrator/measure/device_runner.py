@@ -2,6 +2,7 @@
 
 import math
 import random
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -111,6 +112,9 @@ class DeviceRunner:
 
     def run(self) -> None:
         schedule, following = self.schedule, None
+        alarm = threading.Timer(schedule.recorder.run.header.options.budget or 0, self._cut_short)
+        if schedule.measurement and alarm.interval:  # a bench keeps what has begun
+            alarm.start()
         try:
             while group := following or schedule.next_group():
                 following, began = schedule.queued_group(), time.monotonic()
@@ -119,7 +123,12 @@ class DeviceRunner:
                 if not is_whole:
                     break
         finally:
+            alarm.cancel()
             self._pool.shut_down()
+
+    def _cut_short(self) -> None:
+        self.schedule.stop("budget")
+        self.close()
 
     def close(self) -> None:
         self._pool.close()

@@ -12,6 +12,7 @@ from ..model.cell import Cell
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
+from ..model.metrics import OUTPUT
 from ..model.run import SEARCHES, Header
 from ..model.text import digest
 from ..plan.devices import choose_devices
@@ -103,6 +104,9 @@ def launcher_for(
     def job(cell: Cell, device: Device) -> Job:
         own = job_for(cell, header.tasks, files, placement, device, devices, header.cells)
         own = own._replace(watches_idle=header.kind not in SEARCHES, writable=mounts.writable)
+        own = own._replace(
+            watches_numbers=header.kind in SEARCHES and OUTPUT in header.options.check
+        )
         if own.is_container:
             return own
         byte_code, downloads = machine.cache.folder("byte-code"), folder_of_this_command()
@@ -110,7 +114,9 @@ def launcher_for(
         if {"first_call", "startup"} & set(header.options.check):  # which are timed cold
             return own
         assert cell.environment
-        key = digest([cell.environment.name, cell.environment.resolved, process_axes(cell.axes)])
+        key = digest(
+            [cell.environment.name, cell.environment.resolved, process_axes(cell.axes)], 16
+        )
         return own._replace(compiled_code=str(machine.cache.folder("compiled", key)))
 
     return Launcher(

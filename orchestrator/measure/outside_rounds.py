@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,12 @@ def _worker_of(member: Member) -> Worker:
     return member.line
 
 
+def _end_all(members: Sequence[Member]) -> None:
+    for member in members:
+        if isinstance(member.line, Worker):
+            member.line.close()
+
+
 def _unless_lost(find: Callable[[Worker], Outcome], member: Member) -> Outcome:
     try:
         return find(_worker_of(member))
@@ -43,6 +50,7 @@ class Workers:
     plan: Plan
     machine: Machine
     progress: Progress
+    seconds: float | None = None  # that are left of a budget, after which they are ended
 
     @contextlib.contextmanager
     def _started(self, **options: Any) -> Iterator[tuple[list[Member], int]]:
@@ -61,6 +69,10 @@ class Workers:
                     raise
                 except MatrixError as error:
                     member.lost = str(error)
+            if self.seconds:
+                alarm = threading.Timer(self.seconds, _end_all, [members])
+                closing.callback(alarm.cancel)
+                alarm.start()
             yield members, launcher.placement.in_turns
 
     def _import_torch(self, members: Sequence[Member], most: int) -> None:
@@ -97,7 +109,7 @@ class Workers:
             with contextlib.closing(worker):  # it holds the device
                 return worker.finish()
 
-        with self._started() as (members, most):
+        with self._started(surveys=bool(self.header.tasks)) as (members, most):
             self._import_torch(members, most)
             return [_unless_lost(run, member) for member in members]
 

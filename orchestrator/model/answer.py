@@ -7,7 +7,12 @@ from .findings import Finding, NotCompared, PairState, Verdict
 
 Slowdown = Literal["other kernels", "slower kernels", "host overhead", "cold start", "memory"]
 MILESTONES = ("gap", "where", "cause", "since", "end")  # of `why`
-DATA_LOADING = "data loading"  # in place of a call's name
+DATA_LOADING, COMPILING = "data loading", "compiling"  # in place of a call's name
+DTYPE = "dtype"  # as a behaviour
+MINIMAL = "minimal.py"
+TRACES = ("traces/good.json.gz", "traces/bad.json.gz")  # within a run's folder
+# Why a call's result differs. With the last three, it is not the same call on the same input.
+Reason = Literal["result", "rounding", "random numbers", "dtype", "arguments", "call", "input"]
 
 
 class Quantity(NamedTuple):
@@ -128,17 +133,17 @@ class Work:
 
 @dataclass(frozen=True)
 class Call:
-    """A torch call, a Python function or data loading that lost a part of the time."""
+    """A torch call, compiled kernel, Python function or import that has a part in a change."""
 
     name: str
-    # Proved: slower when replayed alone. The last two were seen in one process of each cell.
-    status: Literal["proved", "more often", "unproved", "sampled", "profiled"]
+    # Proved: it shows the change when replayed alone. The last four rest on one process a cell.
+    status: Literal["proved", "more often", "unproved", "sampled", "profiled", "traced", "raised"]
     seconds: tuple[float, float]  # of a call in the good cell and the slow one, or of a step
     calls: tuple[float, float]  # in a step
     share: float  # of the gap
     where: str | None = None  # the user's file and line
     within: str | None = None  # a library's, where the user's line called that
-    text: str | None = None  # the call with its options. For data loading, the function that grew
+    text: str | None = None  # the call with its options, or what else it is known by
     shapes: tuple[tuple[int, ...], ...] = ()
     strides: tuple[tuple[int, ...], ...] = ()
     dtype: str | None = None
@@ -150,10 +155,61 @@ class Call:
     program: str | None = None  # that was replayed
     clock: str | None = None  # on a GPU: whether those seconds are the `host`'s or the `device`'s
     replaces: str | None = None  # the good cell's kernel or operator
+    caller: str | None = None  # of an import within a library: the user's line that leads to it
+    replay_seconds: tuple[float, float] | None = None  # where `seconds` are those of a step
+    needs_new_shapes: bool = False
+    # Of a kernel in compiled code:
+    fused: tuple[str, ...] = ()  # operators
+    lines: tuple[str, ...] = ()  # that those came from
+    code_diff: str | None = None
+    in_eager: bool | None = None  # whether those lines show the change without the compiler too
+    # Of memory:
+    bytes: tuple[int, int] | None = None  # that it holds at the peak
+    leaks: bool = False
 
     @property
     def is_of_a_step(self) -> bool:
-        return self.status in ("sampled", "profiled")
+        return self.status in ("sampled", "profiled") or bool(self.replay_seconds)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """Something that the workload does differently."""
+
+    what: str
+    good: str
+    bad: str
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first call whose result differs by more than rounding."""
+
+    name: str
+    where: str | None
+    direction: Literal["forward", "backward"]
+    error: float | None  # relative. None where its shape or its NaNs differ
+    reason: Reason
+    within: str | None = None
+    is_proved: bool = False  # by a script that makes it alone, on equal inputs
+    from_float64: tuple[float | None, float | None] | None = (
+        None  # each cell's error, if they differ
+    )
+    # Of compiled code:
+    in_eager: bool | None = None
+    calls: tuple[str, ...] = ()  # the fewest that were seen to show it
+    lines: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A small script that shows the change, with nothing of the user's in it."""
+
+    script: str
+    title: str
+    printed: tuple[str, str]  # in each cell, or what it raised
+    packages: tuple[str, ...]  # that it needs
+    variables: dict[str, str] = field(default_factory=dict)  # that both cells had, and it needs
 
 
 @dataclass(frozen=True)
@@ -168,6 +224,7 @@ class Cure:
     why: str | None = None  # it was tried
     source: str | None = None  # where a changed default is documented
     is_held: bool = False  # a variable that the program or an import would set again
+    in_one_process: bool = False  # it was switched on and off there
 
 
 @dataclass(frozen=True)
@@ -190,6 +247,9 @@ class Explanation:
     opened: tuple[str, ...] | None = None  # the user's files that it read
     imported: tuple[str, ...] = ()  # packages
     unpublished: tuple[tuple[str, ...], ...] = ((), ())  # in each cell: from a file or a folder
+    behaviour: tuple[Behaviour, ...] = ()
+    diverges: Divergence | None = None
+    shown: Shown | None = None
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,10 @@ AXIS_KINDS = {
         "process",
         NONE,
         "contiguous torch.matmul",
-        pattern=r"none|(contiguous|channels_last) torch(\.\w+)+|variable \w+(=.*)?",
-        expected="contiguous FUNCTION, channels_last FUNCTION, or variable NAME=VALUE",
+        pattern=r"none|(contiguous|channels_last) torch(\.\w+)+|variable \w+(=.*)?"
+        r"|dtype \w*float\d+ \w*float\d+|inductor [\w.]+=(True|False|-?\d+)",
+        expected="contiguous FUNCTION, channels_last FUNCTION, variable NAME=VALUE, "
+        "dtype OLD NEW, or inductor OPTION=VALUE",
         case_matters=True,
     ),
     "host": AxisKind("machine", LOCAL, "cluster"),

@@ -60,6 +60,7 @@ class Output:
     exact: tuple[str, ...] = ()  # digests of its text and its whole numbers
     rounding: float = 0.0  # what the last digit of a printed value is worth
     is_cut: bool = False  # the script was ended early, so only the start compares
+    names: tuple[str, ...] = ()  # of values that each have their own scale, such as a loss
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,9 +35,19 @@ _KINDS = {
 }
 
 
+def _rewrite(cure: Cure) -> tuple[str, str]:
+    """Its name, and the line that does it."""
+    how, _, what = cure.value.partition(" ")
+    if how == "dtype":
+        return f"{what.split()[1]} weights", f"model.to(torch.{what.split()[1]})"
+    if how == "inductor":
+        return f"Inductor's {what}", f"torch._inductor.config.{what.replace('=', ' = ')}"
+    return f"{_REWRITES[how][0]} inputs to {short_name(what)}", _REWRITES[how][1]
+
+
 def paste_line(cure: Cure, cells: Sequence[CellSummary]) -> str | None:
     if cure.axis == REWRITE:
-        return _REWRITES[cure.value.partition(" ")[0]][1]
+        return _rewrite(cure)[1]
     if cure.is_held:
         name = cure.axis.removeprefix("env.")
         line = f"os.environ[{name!r}] = {cure.value!r}"
@@ -49,8 +59,7 @@ def paste_line(cure: Cure, cells: Sequence[CellSummary]) -> str | None:
 
 def cure_name(cure: Cure) -> str:
     if cure.axis == REWRITE:
-        how, _, function = cure.value.partition(" ")
-        return f"{_REWRITES[how][0]} inputs to {short_name(function)}"
+        return _rewrite(cure)[0]
     return f"{cure.axis}={value_text(cure.value)}"
 
 
@@ -61,7 +70,11 @@ def cure_effect(cure: Cure) -> str:
 def cure_lines(found: Explanation, cells: Sequence[CellSummary]) -> Iterator[str]:
     cures = [cure for cure in found.cures if cure.status == "cures"]
     for cure in cures:
-        lead = f"Giving {cure_name(cure)}" if cure.axis == REWRITE else cure_name(cure)
+        lead = (
+            f"Giving {cure_name(cure)}"
+            if cure.value.partition(" ")[0] in _REWRITES
+            else cure_name(cure)
+        )
         yield f"{lead} {cure_effect(cure)}{' of what was lost' if cure.recovers else ''}."
         if line := paste_line(cure, cells):
             yield f"    {line}"

@@ -29,7 +29,7 @@ _OBSERVED = (
     "settings",
 )
 # Stored for `repro` and the sentences. Once printed, a key could never be changed.
-_INTERNAL = {"conditions", "imported", "is_held", "is_whole", "opened", "unpublished"}
+_INTERNAL = {"conditions", "imported", "is_held", "is_whole", "opened", "shown", "unpublished"}
 
 
 def document(content: dict[str, Any]) -> str:
@@ -128,13 +128,17 @@ def _public(record: Explanation | Cure) -> dict[str, Any]:
 
 def _explanation(found: Explanation, report: Report) -> dict[str, Any]:
     cures = [{**_public(cure), "line": paste_line(cure, report.cells)} for cure in found.cures]
-    return {**_public(found), "cures": cures}
+    diverges = asdict(found.diverges) if found.diverges else None
+    if diverges:
+        diverges["pass"] = diverges.pop("direction")
+    return {**_public(found), "cures": cures, "diverges": diverges}
 
 
 def _of_why(answer: Answer, report: Report) -> dict[str, Any]:
     why, found = answer.why, answer.explanation
     assert why
-    explained = _explanation(found, report) if found else {"calls": [], "cures": []}
+    nothing: dict[str, Any] = {"calls": [], "cures": [], "behaviour": [], "diverges": None}
+    explained = _explanation(found, report) if found else nothing
     repro = why.repro and str((report.folder / why.repro).resolve())
     return {**explained, **asdict(why), "repro": repro}
 

@@ -10,7 +10,7 @@ from ..model.metrics import METRICS, subject_of
 from ..model.run import Run
 from ..model.text import counted, listed
 from ..spec.values import numbers
-from .calls import call_sentence
+from .calls import behaviour_lines, place_lines, what_was_lost
 from .explanation import cure_effect, cure_name, paste_line
 from .searches import no_gap, step_text
 from .snippets import line_for
@@ -19,7 +19,7 @@ from .text import LABEL_WIDTH
 from .wording import cost_text, direction, interval_text, sentence, value_text
 
 _STEP_WORDS = {"optimizer": "training step", "batch": "batch", "module": "call of the model"}
-_MOST_CALLS, _MOST_OTHERS = 3, 5
+_MOST_OTHERS = 5
 _NO_CURE = {
     "no effect": "No help",
     "unclear": "Too noisy to judge",
@@ -141,12 +141,12 @@ def another_step(axis: str, step: BisectStep) -> str:
     return f"There is another step: {step_text(axis, step)}."
 
 
-def where_lines(found: Explanation) -> Iterator[str]:
-    sure = [call for call in found.calls if call.status != "unproved"][:_MOST_CALLS]
-    lines = [call_sentence(call, found) for call in sure]
-    if found.unexplained is not None and found.unexplained >= _A_PART:
-        lines.append(f"{found.unexplained:.0%} of the lost time was not traced to a call.")
+def where_lines(found: Explanation, is_first: bool = False) -> Iterator[str]:
+    lines = list(place_lines(found, in_full=False))
+    if found.unexplained is not None and found.unexplained >= _A_PART and (lines or not is_first):
+        lines.append(f"{found.unexplained:.0%} of {what_was_lost(found)} was not traced to a call.")
     yield from _labelled("Where", [*lines, *found.leads])
+    yield from _labelled("How", list(behaviour_lines(found)))
 
 
 def _way_back(cause: Cause, installed: Mapping[str, str]) -> str | None:

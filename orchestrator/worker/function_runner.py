@@ -76,7 +76,10 @@ class FunctionRunner:
         opening_cpus: Sequence[int],
     ) -> None:
         self._job, self._guard, self._notes, self._opening_cpus = job, guard, notes, opening_cpus
-        self._variables = with_caches_in(variables, job, guard.policy.shared / "caches")
+        # A benchmark's first call is timed cold. Nobody asks how long a replay took to compile.
+        may_be_warm = job.compiled_code and all(task.file == "replay.py" for task in job.tasks)
+        caches = Path(str(job.compiled_code)) if may_be_warm else guard.policy.shared / "caches"
+        self._variables = with_caches_in(variables, job, caches)
         self._process: _TimedProcess | None = None
         self._import_failure: Failure | None = None
         self._ran: list[str] = []

@@ -29,7 +29,7 @@ from . import (
     timing,
     variables,
 )
-from .protocol import End, Failure, Figures, How, Job, Order, TaskSpec, Timed, Waiting
+from .protocol import End, Failure, Figures, How, Job, Order, Profiled, TaskSpec, Waiting
 from .results import Profile
 
 Found = Union[Figures, Profile, Failure]
@@ -181,17 +181,47 @@ class Functions:
 
         return synchronize
 
-    def _inspector(self, task: TaskSpec) -> Callable[[timing.Step], Found]:
-        from .inspecting.inspection import Inspection  # no timed process should pay for it
+    def _places(self) -> Any:
+        from .inspecting.stack import Places
 
-        inspection = Inspection(self._job.files, str(Path.cwd()), self._job.device)
+        return Places(self._job.files, str(Path.cwd()))
+
+    def _watched_whole(self, task: TaskSpec, how: Profiled) -> Profile:
+        """From the import of its file. An exception is a part of what is seen."""
+        from .inspecting import watchers
+        from .inspecting.survey import raised
+
+        def take(step: timing.Step) -> Found:
+            for _ in range(how.steps or 1):
+                step()
+            self._synchronizer(task)()
+            return {}
+
+        watcher, error = (
+            watchers.of_the_whole(self._places(), self._job.device, how, lambda: None),
+            None,
+        )
+        if self._torch:
+            watcher.meet(self._torch, self._read_settings())
+        try:
+            self._taken(task, self._prepare(task), take)
+        except Exception as caught:
+            error = caught
+        profile: Profile = watcher.result()
+        return profile._replace(raised=raised(error, self._places()))
+
+    def _inspector(self, task: TaskSpec, how: Profiled) -> Callable[[timing.Step], Found]:
+        from .inspecting import watchers  # no timed process should pay for it
+
+        inspection = watchers.of_steps(self._places(), self._job.device, how)
         inspection.meet(self._torch, self._given_settings)
 
         def look_into(step: timing.Step) -> Profile:
             timing.warm_up(step, self._synchronizer(task))
             while inspection.goes_on():
                 step()
-            return inspection.result()
+            profile: Profile = inspection.result()
+            return profile
 
         return look_into
 
@@ -239,24 +269,28 @@ class Functions:
         if can_be_split and (split := timing.host_and_device(step, self._cuda, timed)):
             result["host"], result["device"] = split["host"], split["device"]
         if self._job.profiles_last:
-            result["profile"] = self._inspector(task)(step)
+            result["profile"] = self._inspector(task, Profiled())(step)
         elif self._job.surveys:
-            from .inspecting.packages import survey
+            from .inspecting.survey import survey
 
-            result["profile"] = survey()
+            result["profile"] = survey(self._places())
         return self._checked(result)
 
-    def _measure(self, task: TaskSpec, how: How) -> Found:
-        function, device = self._prepare(task), self._job.device
-        if task.kind == "pytest" and not task.function:
-            return {"tests": function}
-        if not isinstance(how, Timed):
-            take = self._inspector(task)
-        else:
-            take = functools.partial(self._time, task, memory.start_peak(self._cuda))
+    def _taken(self, task: TaskSpec, function: Any, take: Callable[[timing.Step], Found]) -> Found:
         if task.kind == "pytest":
             return pytest_tests.measure(task, take)
-        return take(_set_up(function, {"device": device, **task.params}))
+        return take(_set_up(function, {"device": self._job.device, **task.params}))
+
+    def _measure(self, task: TaskSpec, how: How) -> Found:
+        if isinstance(how, Profiled) and not how.follows_steps:
+            return self._watched_whole(task, how)
+        function = self._prepare(task)
+        if task.kind == "pytest" and not task.function:
+            return {"tests": function}
+        if isinstance(how, Profiled):
+            return self._taken(task, function, self._inspector(task, how))
+        timed = functools.partial(self._time, task, memory.start_peak(self._cuda))
+        return self._taken(task, function, timed)
 
     def run(self, task: TaskSpec, how: How) -> Found:
         try:

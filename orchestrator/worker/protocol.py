@@ -108,6 +108,7 @@ class Job(NamedTuple):
     watches_reads: bool = False  # to tell which of the user's files it needs
     surveys: bool = False  # after its timing, each task tells what it imported and read
     profiles_last: bool = False  # and has some more of its steps profiled
+    watches_numbers: bool = False  # a script is seeded, and its loss and gradients are its output
     locks: str = ""  # the folder of the machine's
     shell: Sequence[str] = ()  # what `matrix shell` runs
     # The worker adds these.
@@ -151,7 +152,17 @@ class Undisturbed(NamedTuple):
 
 @record
 class Profiled(NamedTuple):
-    """Look into its steps, and time nothing."""
+    """Look into it, and time nothing that counts."""
+
+    subject: Literal["time", "start", "switches", "calls", "numbers", "crash", "memory"] = "time"
+    steps: int = 0  # after which a watch of the whole program ends
+    between: Sequence[Sequence[str]] = ()  # pairs of lines that start and stop its own clock
+    switches: Sequence[Sequence[str]] = ()  # settings to try: the name and the value of each
+    eager: bool = False  # what would be compiled runs as it is
+
+    @property
+    def follows_steps(self) -> bool:
+        return self.subject in ("time", "switches")
 
 
 How = Union[Timed, Undisturbed, Profiled]
@@ -361,6 +372,7 @@ class Figures(TypedDict, total=False):
     # These are not stored.
     loaded: Fingerprint  # by a script, which is a process of its own
     is_time: bool  # and not a rate, or a count
+    timed_between: list[str]  # the lines that read the clock for the figure that it printed
     span: Span | None
     window: list[float]  # the times of day between which it had the GPU to itself
     profile: Any  # of the steps that followed

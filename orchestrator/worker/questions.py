@@ -76,3 +76,15 @@ def screen(device: str, sources: Mapping[str, str]) -> dict[str, Any]:
                 found[name] = {k: min(v, found.get(name, seen)[k]) for k, v in seen.items()}
             settings.write(torch, given)
     return found
+
+
+def smallest(device: str, **asked: Any) -> list[int]:
+    from .inspecting import trials
+
+    return trials.smallest(**asked)
+
+
+def curing_option(device: str, **asked: Any) -> list[Any]:
+    from .inspecting import trials
+
+    return trials.curing_option(**asked)

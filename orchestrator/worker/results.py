@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from .protocol import Failure, Figures, Fingerprint, WholeRunFigures, record
+
+COMPILED = "torch.compile"  # in place of a function's name, for a call of what that made
 
 
 @record
@@ -72,22 +74,103 @@ class RecordedCall(NamedTuple):
 
 @record
 class SampledFunction(NamedTuple):
+    """A node of the call tree. Its caller comes before it."""
+
     file: str
-    name: str
+    name: str  # or "import MODULE"
     line: int
     seconds: float  # in a step, without what it called
-    is_loading: bool  # it ran for a DataLoader
+    total: float = 0.0
+    caller: int = -1  # by its place
+    called_at: str | None = None
+    users_line: str | None = None  # the innermost, in it or in a caller
+    is_loading: bool = False  # it ran for a DataLoader
+    statement: int = 0  # a checksum, where it stands for one line of a function of the user's
+
+
+@record
+class Origin(NamedTuple):
+    """An operator that went into a compiled kernel."""
+
+    operator: str
+    dtype: str
+    where: str | None  # in the user's code
+    within: str | None  # in that, or in a library that it called
+    statement: str  # the same in any cell that has that line, wherever it has moved to
 
 
 @record
 class Site(NamedTuple):
-    """The calls of one torch function from one line, with their backward passes, in a step."""
+    """In a step: a function's calls from one line, with their backward passes, or a kernel's."""
 
     name: str
     where: str | None
-    times: float
-    host: float  # seconds, without its waits for the GPU
-    device: float
+    times: float = 0.0
+    host: float = 0.0  # seconds, without its waits for the GPU
+    device: float = 0.0
+    origins: tuple[Origin, ...] = ()  # of a kernel in compiled code
+    code: str = ""  # that was generated for it
+
+
+@record
+class Value(NamedTuple):
+    """A tensor, by a few sums of its elements. They are about as far apart as two tensors are."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    sums: tuple[float, ...] = ()
+    not_finite: int = 0
+
+
+@record
+class LoggedCall(NamedTuple):
+    """One call, or its backward pass. Its tensors are places in the log's `values`."""
+
+    name: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    where: str | None = None
+    within: str | None = None
+    described: int | None = None  # a place in the log's `described`, if it can be written down
+    picks: tuple[str, ...] = ()  # the way to each output in what it returns, such as "[0]"
+    is_random: bool = False
+    region: int = 0  # the number of the call of compiled code that it is, or that it lies in
+    forward: int | None = None  # of a backward pass: the place of its call
+
+
+@record
+class CallLog(NamedTuple):
+    calls: tuple[LoggedCall, ...] = ()
+    values: tuple[Value, ...] = ()
+    described: tuple[RecordedCall, ...] = ()
+    compile_options: tuple[str, ...] = ()  # for each region, as Python
+    raised: LoggedCall | None = None  # the last that did
+    is_cut: bool = False
+
+
+@record
+class Allocation(NamedTuple):
+    """What one line held when the process's memory was at its peak."""
+
+    name: str  # of the torch function, or else of the Python one
+    where: str | None
+    within: str | None
+    statement: int
+    device: str
+    size: int
+    keeps_growing: bool = False
+    call: RecordedCall | None = None
+
+
+@record
+class Raised(NamedTuple):
+    """The exception that ended a process."""
+
+    name: str  # of the function that raised it
+    where: str | None
+    within: str | None
+    packages: tuple[str, ...]  # that it names or passed through, the likeliest to be at fault first
+    statement: str | None = None  # of the user's, if that only imports a library
 
 
 @record
@@ -109,12 +192,21 @@ class Profile(NamedTuple):
     waits: tuple[Wait, ...] = ()
     graphs: int = 0  # that torch.compile had made
     recompiled: float = 0.0  # graphs a step, after the warm-up
+    compile_phases: Mapping[str, float] = {}  # seconds
+    inductor_options: Mapping[str, Any] = {}
+    new_shapes: float = 0.0  # the share of steps that had any
+    trace: str = ""  # for Perfetto: gzipped, in base64
+    switched: tuple[tuple[float, ...], ...] = ()  # of each pass: a step as it is, then with each
+    log: CallLog | None = None
+    allocations: tuple[Allocation, ...] = ()
+    raised: Raised | None = None
     graph_breaks: Mapping[str, int] = {}
     step_seconds: float = 0.0  # one rough timing
     is_whole: bool = False  # the whole script stands for a step
     is_complete: bool = False  # the script lasted until its steps had been seen in every way
     settings: Mapping[str, str] = {}  # as the benchmark left them
     variables_read: tuple[str, ...] = ()  # by Python code
+    unset_switches: Mapping[str, str] = {}  # variables that it read in vain, and the file that did
     imported: tuple[str, ...] = ()  # packages
     required: tuple[str, ...] = ()  # those, and all that they depend on
     unpublished: tuple[str, ...] = ()  # packages that were installed from a file or a folder

@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any, Sequence
 
-from . import cores, failures, fingerprint, profilers, rewrites, settings, trackers
+from . import cores, failures, fingerprint, origins, profilers, rewrites, settings, trackers
 from .functions import Functions
 from .protocol import Ask, Failure, Figures, Fingerprint, How, Job, TaskSpec, decode, encode
 from .results import Profile
@@ -23,7 +23,7 @@ def _import_torch(rewrite: str) -> Any:
         return None
     torch = importlib.import_module("torch")
     profilers.watch(torch)
-    rewrites.wrap_a_function(torch, rewrite)
+    rewrites.once_torch_is_there(torch, rewrite)
     settings.skip_cudnn_check_if_asked(torch)
     return torch
 
@@ -65,7 +65,8 @@ class _Server:
         self.job, self._channel = job, channel
 
     def load(self) -> None:
-        rewrites.hold_a_variable(rewrite := rewrites.of(self.job))
+        rewrites.before_any_import(rewrite := rewrites.of(self.job))
+        origins.mark_generated_code(self.job.files, str(Path.cwd()))
         trackers.hold_off()
         given = dict(os.environ)
         if self.job.surveys:

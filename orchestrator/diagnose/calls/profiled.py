@@ -1,11 +1,14 @@
 """Where one profile of each cell puts the lost time, with no replay. Pure."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...model.answer import Call, Work
 from ...worker.results import Profile, Site
+from . import fusions
+from .fusions import Pair
 from .works import are_swapped, work_diff
 
 # One process of each cell is all there is. A GPU's speed is far steadier than its host's.
@@ -24,29 +27,42 @@ def growth_in_work(good: Profile, slow: Profile) -> float:
     return after - before
 
 
-def _by_name(sites: Sequence[Site], clock: str) -> dict[str, float]:
-    totals = defaultdict[str, float](float)
-    for site in sites:
-        totals[site.name] += getattr(site, clock)
-    return totals
+def _drift(before: Sequence[float], after: Sequence[float], apart: int) -> float:
+    """By how all the others fared."""
+    old, new = (sum(own) - own[apart] for own in (before, after))
+    return min(max(new / old, _DRIFTS[0]), _DRIFTS[1]) if old > before[apart] / 4 else 1.0
 
 
-def _drift(before: Mapping[str, float], after: Mapping[str, float], apart: str) -> float:
-    """By how all the other functions fared."""
-    old, new = (sum(own.values()) - own.get(apart, 0.0) for own in (before, after))
-    return min(max(new / old, _DRIFTS[0]), _DRIFTS[1]) if old > before.get(apart, 0) / 4 else 1.0
+def _pairs(good: Sequence[Site], slow: Sequence[Site]) -> list[Pair]:
+    if any(site.origins for site in slow):
+        return fusions.paired(good, slow)
+    by_name = defaultdict[str, Pair](lambda: ([], []))
+    for side, sites in enumerate((good, slow)):
+        for site in sites:
+            by_name[site.name][side].append(site)
+    return list(by_name.values())
+
+
+def _most_grown_line(pair: Pair, clock: str) -> str | None:
+    growth = Counter[str | None]()
+    for sign, sites in zip((-1, 1), pair, strict=True):
+        for site in sites:
+            growth[site.where] += sign * getattr(site, clock)
+    return max((site.where for site in pair[1]), key=growth.__getitem__)
 
 
 def _functions(good: Profile, slow: Profile, clock: str, lost: float) -> Iterator[Call]:
-    before, after = (_by_name(side.sites, clock) for side in (good, slow))
-    earlier = {(site.name, site.where): getattr(site, clock) for site in good.sites}
-    for name, seconds in after.items():
-        drift = _drift(before, after, name) if clock == "host" else 1.0
-        if seconds >= _SURELY_GREW[clock] * (was := before.get(name, 0.0) * drift):
-            own = (site for site in slow.sites if site.name == name)
-            most = max(own, key=lambda s: getattr(s, clock) - earlier.get((s.name, s.where), 0))
-            share, on = (seconds - was) / lost, clock if slow.kernels else None
-            yield Call(name, "profiled", (was, seconds), (1, 1), share, most.where, clock=on)
+    pairs = _pairs(good.sites, slow.sites)
+    before, after = ([sum(getattr(s, clock) for s in pair[n]) for pair in pairs] for n in (0, 1))
+    for place, (pair, seconds) in enumerate(zip(pairs, after, strict=True)):
+        was = before[place] * (_drift(before, after, place) if clock == "host" else 1.0)
+        if pair[1] and seconds >= _SURELY_GREW[clock] * was:
+            share, on, first = (seconds - was) / lost, clock if slow.kernels else None, pair[1][0]
+            call = Call(first.name, "profiled", (was, seconds), (1, 1), share, clock=on)
+            if first.origins:
+                yield fusions.described(call, pair, clock)
+            else:
+                yield replace(call, where=_most_grown_line(pair, clock))
 
 
 def _short(kernel: str) -> str:
@@ -70,12 +86,11 @@ def _works(works: Sequence[Work], clock: str, on: str | None, lost: float) -> It
 
 
 def profiled_calls(good: Profile, slow: Profile, lost: float) -> list[Call]:
-    """torch's functions where they could be watched, or else its kernels or operators."""
-    if slow.is_whole:
-        return []
+    """torch's functions or compiled kernels, or else the profiler's kernels or operators."""
     clock = "device" if slow.kernels and growth_in_work(good, slow) > lost / 2 else "host"
     own = (side.kernels if clock == "device" else side.operators for side in (good, slow))
-    functions = _functions(good, slow, clock, lost) if good.sites and slow.sites else iter(())
+    are_alike = good.sites and slow.sites and bool(good.graphs) == bool(slow.graphs)
+    functions = _functions(good, slow, clock, lost) if are_alike else iter(())
     for calls in (functions, _works(work_diff(*own), clock, clock if slow.kernels else None, lost)):
         if large := [call for call in calls if call.share >= _WORTH_A_MENTION]:
             return sorted(large, key=lambda call: -call.share)

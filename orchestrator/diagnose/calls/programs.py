@@ -2,7 +2,10 @@
 
 import itertools
 import keyword
+import math
 import re
+import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...report.snippets import setting_line
@@ -16,6 +19,8 @@ _USUAL_NAMES = {
     r"\w*(entropy|loss)\w*": ("x", "target"),
 }
 _LEAVES_THE_SAME = re.compile(r"__setitem__|copy_|fill_|zero_")  # however often it is called
+_SEEDING = "torch.manual_seed(0)"
+_SIZE, _FEWEST_SIZES = 987_653, 1000  # which stands for one that varies; and how many it takes
 
 # A replay starts autograd's engine for each call, where a real step starts it once.
 BARE_BACKWARD = """import torch
@@ -38,6 +43,7 @@ def _values(tensor: Tensor, shape: Sequence[int]) -> str:
     return {
         "normal": made("randn", size),
         "empty": made("empty", size),
+        "subnormal": f"{made('rand', size)}.mul(torch.finfo(torch.{tensor.dtype}).tiny)",
         "probability": made("rand", size),
         "positive": f"{made('rand', size)}.add(1)",
         "whole": made("randint", f"{data.low}, {data.high + 1}, {tuple(shape)}", usual="int64"),
@@ -66,9 +72,9 @@ def _laid_out(tensor: Tensor) -> str:
     return f"{_values(tensor, [span])}.as_strided({shape}, {strides})"
 
 
-def _expression(tensor: Tensor | tuple[Tensor, ...], grad_enabled: bool) -> str:
+def expression(tensor: Tensor | tuple[Tensor, ...], grad_enabled: bool) -> str:
     if not isinstance(tensor, Tensor):
-        texts = itertools.groupby(_expression(each, grad_enabled) for each in tensor)
+        texts = itertools.groupby(expression(each, grad_enabled) for each in tensor)
         runs = [(text, len(list(same))) for text, same in texts]
         items = [f"*({text} for _ in range({n}))" if n > 1 else text for text, n in runs]
         return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
@@ -96,6 +102,11 @@ def call_text(call: RecordedCall, on_a_copy: bool = False) -> str:
     if on_a_copy:
         is_list = not isinstance(call.tensors[0], Tensor)
         names[0] = f"[t.clone() for t in {names[0]}]" if is_list else f"{names[0]}.clone()"
+    return written(call, names)
+
+
+def written(call: RecordedCall, names: Sequence[str]) -> str:
+    """With these names for its tensors."""
     texts = [argument.format(*names) for argument in call.arguments]
     if call.name.startswith(_METHOD) and call.arguments[:1] == ("{0}",):
         return f"{texts[0]}.{call.name.removeprefix(_METHOD)}({', '.join(texts[1:])})"
@@ -146,19 +157,54 @@ def program_for(call: RecordedCall, settings: Mapping[str, str]) -> str:
         *(["import torch.nn.functional as F"] if call.name.startswith(_FUNCTIONAL) else []),
         "",
         *(setting_line(name, value) for name, value in settings.items()),
-        "torch.manual_seed(0)",
-        *(f"{name} = {_expression(tensor, call.grad_enabled)}" for name, tensor in named),
+        _SEEDING,
+        *(f"{name} = {expression(tensor, call.grad_enabled)}" for name, tensor in named),
         "",
         *_definitions(call),
     ]
     return "\n".join(lines) + "\n"
 
 
+def on_new_shapes(calls: Sequence[RecordedCall], settings: Mapping[str, str]) -> str | None:
+    """Each `step` makes that function's call with a size that it has not had before."""
+    kinds = defaultdict(list)
+    for call in calls:
+        if all(isinstance(tensor, Tensor) for tensor in call.tensors):
+            ranks = tuple(len(tensor.shape) for tensor in call.all_tensors)
+            kinds[call.where, call.arguments, ranks].append(call)
+    own = max(kinds.values(), key=len, default=[])
+    sizes = [[size for tensor in call.all_tensors for size in tensor.shape] for call in own]
+    varying = [column for column in zip(*sizes, strict=True) if len(set(column)) > 1]
+    if len(set(varying)) != 1:  # with several, we can't know how they depend on each other
+        return None
+    columns, tensors = zip(*sizes, strict=True), []
+    for tensor in own[0].all_tensors:
+        shape = tuple(_SIZE if next(columns) == varying[0] else size for size in tensor.shape)
+        strides = tuple(math.prod(shape[place + 1 :]) for place in range(len(shape)))
+        tensors.append(tensor._replace(shape=shape, strides=strides))
+    head, _, body = program_for(own[0]._replace(tensors=tuple(tensors)), settings).partition(
+        _SEEDING
+    )
+    body = body.replace(str(_SIZE), "n").replace("def step():", "def call():")
+    if has_backward(own[0]):  # whose forward pass would otherwise run twice
+        body = body.replace("gradient = torch.randn_like(forward())", "output = forward()")
+        body = body.replace("grad(forward(),", "grad(output,").replace(
+            "], gradient", "], torch.ones_like(output)"
+        )
+    low = min(varying[0])
+    span = max(max(varying[0]) - low, _FEWEST_SIZES)
+    return (
+        f"import itertools, random\n{head}"
+        f"sizes = itertools.cycle(random.Random(0).sample(range({low}, {low + span}), {span}))\n\n"
+        f"def step():\n    n = next(sizes)\n{textwrap.indent(body.strip(), '    ')}\n\n    call()\n"
+    )
+
+
 MINIMAL_METRIC = r": (\S+) us a call"
 _SETTLING = "bytes(31 << 20)  # stops glibc from unmapping the tensors after each call\n"
 
 
-def minimal_script(program: str, seconds: float, on_gpu: bool) -> str:
+def _with_a_timer(program: str, seconds: float, on_gpu: bool) -> str:
     """`seconds` is about how long a slow call takes."""
     calls = int(float(f"{max(1.0, 0.05 / seconds):.1g}"))
     wait = "    torch.cuda.synchronize()\n" if on_gpu else ""
@@ -170,6 +216,40 @@ def minimal_script(program: str, seconds: float, on_gpu: bool) -> str:
         f"        step()\n{wait}"
         "    return (time.perf_counter() - start) / calls\n\n"
         f"{'' if on_gpu else _SETTLING}"
+    )
+
+
+def minimal_script(program: str, seconds: float, on_gpu: bool) -> str:
+    return (
+        f"{_with_a_timer(program, seconds, on_gpu)}"
         "median = sorted(seconds() for _ in range(9))[4]\n"
         'print(f"torch {torch.__version__}: {median * 1e6:.2f} us a call")\n'
+    )
+
+
+def with_its_time(program: str, seconds: float, on_gpu: bool) -> str:
+    """For worker/inspecting/trials.py."""
+    timed = _with_a_timer(program, seconds, on_gpu)
+    return f"{timed}def symptom():\n    return min(seconds() for _ in range(5))\n"
+
+
+_ON_THE_HOST = """
+def resident(field):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(field))
+
+with open("/proc/self/clear_refs", "w") as file:
+    file.write("5")  # forget the peak so far
+before, peak = resident("VmRSS"), lambda: resident("VmHWM")
+"""
+_ON_THE_GPU = """
+torch.cuda.reset_peak_memory_stats()
+before, peak = torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated
+"""
+
+
+def memory_script(program: str, on_gpu: bool) -> str:
+    return (
+        f"{program}{_ON_THE_GPU if on_gpu else _ON_THE_HOST}for _ in range(20):\n    step()\n"
+        'print(f"In 20 calls, the peak rose by {(peak() - before) / 1e6:.1f} MB")\n'
     )

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ...model.answer import DATA_LOADING, Call, Gap
+from ...model.answer import Call, Gap
 from ...model.text import counted, listed
-from ...worker.results import Profile, SampledFunction
+from ...worker.results import Profile
 from . import programs
 from .profiled import growth_in_work, profiled_calls
+from .python_calls import grown_calls
 from .suspects import NEGLIGIBLE, Suspect
 
 _WORTH_A_MENTION = 0.1  # of the gap, for what no replay proved
-_SURELY_GREW = 1.5  # a sampled time, which comes from one process of each cell
+_OFTEN = 0.3  # of the steps
 _FEWEST_SECONDS = 0.02  # in a whole script. Less is a few samples, which may be chance
 _MUCH_IDLER = 0.2  # of a step
 _LEAST_OWN_COST = 0.1  # of a replay, whatever autograd's engine took by itself
@@ -71,37 +72,19 @@ def _replayed(replay: Replay, bare_backward: Gap | None, lost: float, is_real: b
     )
 
 
-def _sampled(name: str, where: str | None, good: float, slow: float, lost: float) -> Iterator[Call]:
-    if slow >= _SURELY_GREW * good:
-        yield Call(name, "sampled", (good, slow), (1, 1), (slow - good) / lost, where)
+def own_seconds(seen: Profile) -> float:
+    """Of a step. Where it was watched in all ways at once, without what that added."""
+    if not seen.is_whole:
+        return seen.step_seconds
+    watched = sum(each.seconds for each in seen.functions) + sum(site.host for site in seen.sites)
+    return max(watched, sum(seconds for seconds, _ in (seen.kernels or seen.operators).values()))
 
 
-def _python_leads(good: Profile, slow: Profile, lost: float) -> Iterator[Call]:
-    def key(each: SampledFunction) -> tuple[object, ...]:
-        """Lines and folders move between releases."""
-        return each.is_loading, each.file.partition("/")[0], each.file.rpartition("/")[2], each.name
-
-    before = defaultdict[object, float](float)
-    for each in good.functions:
-        before[key(each)] += each.seconds
-
-    def earlier(each: SampledFunction) -> float:
-        return before[key(each)]
-
-    if loading := [each for each in slow.functions if each.is_loading]:
-        most = max(loading, key=lambda each: each.seconds - earlier(each))
-        totals = (sum(f.seconds for f in side.functions if f.is_loading) for side in (good, slow))
-        for lead in _sampled(DATA_LOADING, None, next(totals), next(totals), lost):
-            is_a_wait = most.file.startswith("torch/")  # for its workers
-            place = f"{most.file}:{most.line}"
-            yield lead if is_a_wait else replace(lead, where=place, text=most.name)
-    for each in slow.functions:
-        if not each.is_loading and not each.file.startswith(("torch/cuda/", "torch/autograd/")):
-            where = f"{each.file}:{each.line}"
-            yield from _sampled(each.name, where, earlier(each), each.seconds, lost)
+def has_new_shapes(seen: Profile) -> bool:
+    return seen.new_shapes >= _OFTEN
 
 
-def _within(calls: Sequence[Call], left: float) -> list[Call]:
+def scaled_to(calls: Sequence[Call], left: float) -> list[Call]:
     """They were timed at another moment than the gap, and so may add up to more than it."""
     total = sum(call.share for call in calls)
     return [replace(call, share=call.share * min(1, left / total)) for call in calls]
@@ -113,7 +96,7 @@ def share_out(
     """The calls, the largest share first, and the share that they leave unexplained."""
     is_real = not any(name in slow.operators for name in _FAST_PATHS)
     replayed = [_replayed(replay, bare_backward, lost, is_real) for replay in replays]
-    sure = _within([c for c in replayed if c.status != "unproved" and c.share >= NEGLIGIBLE], 1)
+    sure = scaled_to([c for c in replayed if c.status != "unproved" and c.share >= NEGLIGIBLE], 1)
     left = 1 - sum(call.share for call in sure)
     # Some costs show in no replay, as that of a plan for each new shape doesn't.
     proved = {call.name for call in sure}
@@ -122,17 +105,19 @@ def share_out(
         for c in profiled_calls(good, slow, lost)
         if not proved or (c.where and c.name not in proved)
     ]
-    profiled = [call for call in _within(others, left) if call.share >= _WORTH_A_MENTION]
+    profiled = [call for call in scaled_to(others, left) if call.share >= _WORTH_A_MENTION]
     sure, in_a_profile = [*sure, *profiled], sum(call.share for call in profiled)
     left -= in_a_profile
     # With no recorder, the sampler can't tell a function's own time from its calls into torch.
     in_torch = growth_in_work(good, slow) / lost - in_a_profile if slow.torch_calls is None else 0
     least = max(_WORTH_A_MENTION, _FEWEST_SECONDS / lost if slow.is_whole else 0)
-    leads = [c for c in _python_leads(good, slow, lost) if c.share >= least]
+    leads = grown_calls(good.functions, slow.functions, lost, least * lost)
     # Python code that a proved call runs has been counted with it.
     unclaimed = max(left - max(in_torch, 0), 0)
     is_counted = sure and unclaimed < min(sum(call.share for call in leads), 1) / 2
-    leads = [c for c in _within(leads, unclaimed) if c.share >= _WORTH_A_MENTION and not is_counted]
+    leads = [
+        c for c in scaled_to(leads, unclaimed) if c.share >= _WORTH_A_MENTION and not is_counted
+    ]
     left -= sum(call.share for call in leads)
     unproved = (
         c for c in replayed if c.status == "unproved" and c.name not in {p.name for p in profiled}
@@ -180,5 +165,3 @@ def other_leads(good: Profile, slow: Profile) -> Iterator[str]:
         )
     if good.graphs and not slow.graphs:
         yield "The good cell compiles the step, and the slow cell doesn't."
-    elif slow.graphs:
-        yield "The step is compiled, so its calls were not replayed. Its kernels are compared."

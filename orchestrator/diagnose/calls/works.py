@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ...model.answer import Slowdown, Work
-from ...model.metrics import METRICS
 
 Works = Mapping[str, Sequence[float]]  # name -> seconds and calls a step
 
@@ -36,10 +35,8 @@ def worth_showing(works: Sequence[Work]) -> tuple[Work, ...]:
     return tuple(work for work in works if max(work.seconds) >= _WORTH_SHOWING * total)
 
 
-def kind_of_slowdown(metric: str, works: Sequence[Work], lost: float) -> Slowdown | None:
+def kind_of_slowdown(works: Sequence[Work], lost: float) -> Slowdown | None:
     """`lost` is in seconds a step."""
-    if METRICS[metric].slowdown or not lost:
-        return METRICS[metric].slowdown
     before, after = (sum(work.seconds[side] for work in works) for side in (0, 1))
     if not before or not after:
         return None

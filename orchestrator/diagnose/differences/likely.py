@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...model.answer import Likely
+from ...model.answer import Explanation, Likely
 from ...model.fingerprint import could_matter, is_an_unknown_variable, rank
 from ...worker.results import Profile
 from ..calls.profiled import growth_in_work, profiled_calls
+from ..calls.python_calls import first_new_call
 from ..calls.works import work_diff
 from .difference import Differences, Side
 
@@ -58,23 +59,54 @@ def _by_kernels(
         yield _Clue("torch", _FOR_TORCH * min(share, 1), "the time is lost within torch")
 
 
-def _by_code(
-    found: Differences, sides: Sequence[Side], seen: Sequence[Profile], lost: float
-) -> Iterator[_Clue]:
+def _owners(found: Differences, sides: Sequence[Side]) -> Callable[[str], str]:
+    """From a file or a module to the axis that would swap it."""
     owners = {
-        module: each.axis
+        module.removesuffix(".py"): each.axis
         for each in found.named
         for side in sides
         for name, package in side.packages.items()
         if name == each.axis or f"pip.{name}" in each.values
         for module in package.modules
     }
-    installed = {m for side in sides for each in side.packages.values() for m in each.modules}
+    packages = (each for side in sides for each in side.packages.values())
+    installed = {module.removesuffix(".py") for each in packages for module in each.modules}
 
     def owner_of(place: str) -> str:
-        top = re.split(r"[/:]", place)[0]
+        top = re.split(r"[/:]", place)[0].removesuffix(".py")
         return owners.get(top, "" if top in installed else "project")
 
+    return owner_of
+
+
+def _by_the_place(
+    owner_of: Callable[[str], str], place: Explanation, bad: Profile
+) -> Iterator[_Clue]:
+    """Of a failure, a changed output or more memory."""
+    for number, package in enumerate(bad.raised.packages if bad.raised else ()):
+        yield _Clue(owner_of(package), 1 / (number + 1), "the exception comes from it")
+    if (at := place.diverges) and at.reason in ("result", "random numbers"):
+        yield _Clue("torch", _FOR_TORCH, "one of its calls gives another result")
+    elif at:
+        yield _Clue(
+            owner_of(at.within or at.where or ""), _FOR_OTHER_CALLS, "it makes other calls to torch"
+        )
+    for call in place.calls[:1]:
+        if call.bytes:
+            yield _Clue(
+                owner_of(call.within or call.where or ""),
+                call.share,
+                "its code holds the new memory",
+            )
+
+
+def _by_code(
+    owner_of: Callable[[str], str], seen: Sequence[Profile], lost: float
+) -> Iterator[_Clue]:
+    if caller := first_new_call(seen[0].functions, seen[1].functions, _TELLING * lost):
+        yield _Clue(
+            owner_of(caller.file), _FOR_OTHER_CALLS, "it makes a new call that holds the time"
+        )
     growth, calls = defaultdict[str, float](float), [Counter[tuple[str, ...]]() for _ in seen]
     for sign, profile, own in zip((-1, 1), seen, calls, strict=True):
         for function in profile.functions:
@@ -108,16 +140,23 @@ def _without_a_profile(found: Differences, sides: Sequence[Side], on_gpu: bool) 
 
 
 def likely_causes(
-    found: Differences, sides: Sequence[Side], seen: Sequence[Profile], lost: float, on_gpu: bool
+    found: Differences,
+    sides: Sequence[Side],
+    seen: Sequence[Profile],
+    lost: float,
+    on_gpu: bool,
+    place: Explanation | None = None,
 ) -> tuple[list[Likely], bool]:
     """The best first, and whether it stands out. `lost` is in seconds of a profile's step."""
     clues = list(_without_a_profile(found, sides, on_gpu))
     if seen and lost > 0:
         clues = [
             *_by_kernels(found, sides, seen, lost),
-            *_by_code(found, sides, seen, lost),
+            *_by_code(_owners(found, sides), seen, lost),
             *clues,
         ]
+    elif seen and place:
+        clues = [*_by_the_place(_owners(found, sides), place, seen[1]), *clues]
     weights, words = defaultdict[str, float](float), dict[str, str]()
     for clue in (clue for clue in clues if clue.axis in found.by_axis):
         weights[clue.axis] += clue.weight

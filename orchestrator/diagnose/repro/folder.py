@@ -16,7 +16,7 @@ from ...build.context import scripts_digest
 from ...build.pinning import Pinner
 from ...build.recipes import recipe_for
 from ...measure.jobs import commit_of, cores_of
-from ...model.answer import BisectStep, Explanation
+from ...model.answer import MINIMAL, TRACES, BisectStep, Explanation
 from ...model.axes import family
 from ...model.axis_kinds import WORKING_TREE
 from ...model.benchmark import BuiltinTask, CommandTask, FunctionTask, PytestTask, Task
@@ -42,11 +42,11 @@ from ..explain import explain
 from ..subject import Subject, find_finding
 from ..testbed import SearchOptions, Testbed, run_search
 from .issue import BugReport, issue
-from .minimal import MINIMAL, Minimal, minimal_for
+from .minimal import Minimal, minimal_for
 from .script import metrics_shown, script_for, template
 from .sides import ReproSide, run_py_sides
 
-Files = dict[str, str | Path]  # by name: the text, or the file to copy
+Files = dict[str, str | bytes | Path]  # by name: the contents, or the file to copy
 Since = tuple[str, BisectStep] | None  # an axis, and its first bad value
 
 _SCRIPT, _IN_A_RUN = "time_it.py", "repro"
@@ -101,8 +101,11 @@ def _sides(
         machine.repositories(),
         machine.network,
     )
+    needed = {f"env.{n}": v for n, v in (minimal.shown.variables if minimal else {}).items()}
     conditions = [
-        {a: v for a, v in end.items() if family(a) in ("env", "set")} | (own if minimal else {})
+        needed
+        | {a: v for a, v in end.items() if family(a) in ("env", "set")}
+        | (own if minimal else {})
         for end, own in zip(subject.ends, found.conditions, strict=True)
     ]
     sides = []
@@ -118,7 +121,7 @@ def _sides(
             observed.fingerprint(cell.id),
             conditions[i],
             dict(sorted(conditions[i].items() - conditions[1 - i].items())),
-            minimal.packages if minimal else None,
+            minimal.shown.packages if minimal else None,
             found.unpublished[i],
             may_attach,
         )
@@ -243,6 +246,8 @@ def _write(files: Files, data: Mapping[str, Path], target: Path) -> None:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(contents, str):
             (target / name).write_text(redact(contents), encoding="utf-8")
+        elif isinstance(contents, bytes):
+            (target / name).write_bytes(contents)
         elif name.startswith("benchmark/"):  # a copy, so that trimming it leaves the original
             shutil.copy(contents, target / name)
         else:
@@ -253,20 +258,24 @@ def _write(files: Files, data: Mapping[str, Path], target: Path) -> None:
 
 
 def write_repro(
-    testbed: Testbed, subject: Subject, since: Since, target: Path, with_my_files: bool
+    testbed: Testbed,
+    subject: Subject,
+    since: Since,
+    target: Path,
+    with_my_files: bool,
+    traced: Path,
 ) -> Repro:
-    """From the testbed's explanation."""
+    """From the testbed's explanation. `traced` is the folder of the run that made that."""
     found, task = testbed.answer.explanation, testbed.task_of(subject.benchmark)
     assert found
     ends = [{**end, **own} for end, own in zip(subject.ends, found.conditions, strict=True)]
-    call = next((call for call in found.calls[:1] if call.status == "proved"), None)
-    minimal = minimal_for(call, testbed, ends, task) if call else None
+    minimal = minimal_for(found, testbed, subject, ends)
     sides, data = _sides(testbed, subject, found, minimal, with_my_files), dict[str, Path]()
     if minimal:
-        files, own = Files({MINIMAL: minimal.script}), set[str]()
-        launch: _Launch | None = _Launch(
-            f"python {MINIMAL}", (minimal.script, "python"), MINIMAL_METRIC, "us"
-        )
+        script = minimal.shown.script
+        files, own = Files({MINIMAL: script, **minimal.files}), set[str]()
+        reading = (MINIMAL_METRIC, "us") if minimal.gap else (None, None)
+        launch: _Launch | None = _Launch(f"python {MINIMAL}", (script, "python"), *reading)
         places: list[dict[str, Any]] = [{"folder": ".", "import_paths": []}] * 2
     else:
         files, own, launch, places = _whole_benchmark(testbed, task, subject, sides, found)
@@ -274,6 +283,9 @@ def write_repro(
     if own and not with_my_files:
         files, launch, data = {}, None, {}
     line = None if launch else _why_line(subject)
+    for side, name in zip(sides, TRACES, strict=True) if not minimal else ():
+        if (trace := traced / name).exists():
+            files[f"{side.name}/trace.json.gz"] = trace.read_bytes()
     for side in sides:
         files |= {n: text for n, text in side.files().items() if launch or n.endswith(".txt")}
         files |= {f"{side.name}/{w.name}": w.path for w in side.own_wheels if with_my_files}
@@ -287,7 +299,17 @@ def write_repro(
     reports = testbed.ask_each(subject.ends, Ask("collect_env"), at_once=True) if has_torch else []
     source = launch.source if launch else (str(line), "sh")
     report = BugReport(
-        subject, task, sides, found, minimal, reports, since, source, bool(launch), list(data)
+        subject,
+        task,
+        sides,
+        found,
+        minimal,
+        reports,
+        since,
+        source,
+        bool(launch),
+        list(data),
+        list(files),
     )
     _write(files | {"ISSUE.md": issue(report, testbed.on_gpu)}, data, target)
     theirs = sorted(own | {wheel.name for side in sides for wheel in side.own_wheels})
@@ -301,7 +323,7 @@ def write_repro_in_the_run(
     folder = testbed.folder.path / _IN_A_RUN
     shutil.rmtree(fresh := folder.with_suffix(".new"), ignore_errors=True)
     try:
-        made = write_repro(testbed, subject, since, fresh, with_my_files)
+        made = write_repro(testbed, subject, since, fresh, with_my_files, testbed.folder.path)
     except MatrixError as error:
         testbed.note(f"No repro was written: {error}.")
         return
@@ -311,15 +333,17 @@ def write_repro_in_the_run(
     testbed.note(*made.warnings)
 
 
-def _stored_explanation(subject: Subject, selection: Selection) -> Explanation | None:
-    folders = Results(selection.results_folder).of_matrix(selection.file, "explain")
+def _stored_explanation(subject: Subject, selection: Selection) -> tuple[Explanation, Path] | None:
+    """With the folder of its run."""
+    results = Results(selection.results_folder)
+    folders = results.of_matrix(selection.file, "explain")
     asked = (
         f for f in folders if getattr(f.read_header().question, "run", "") == subject.run.header.id
     )
-    for answer in (subject.run.answer, *(folder.read().answer for folder in asked)):
-        found = answer and answer.findings and answer.explanation
+    for run in (subject.run, *(folder.read() for folder in asked)):
+        found = run.answer and run.answer.findings and run.answer.explanation
         if found and found.benchmark == subject.benchmark and found.opened is not None:
-            return found
+            return found, results.folder(run.header.id).path
     return None
 
 
@@ -368,11 +392,12 @@ def run_repro(
 
     def work(testbed: Testbed) -> None:
         _check_it_is_unchanged(subject := stored.on(testbed), testbed.run.header.tasks)
-        testbed.conclude(verdict="regression", explanation=_stored_explanation(subject, selection))
-        if not testbed.answer.explanation:
+        found, traced = _stored_explanation(subject, selection) or (None, testbed.folder.path)
+        testbed.conclude(verdict="regression", explanation=found)
+        if not found:
             explain(testbed, subject)
         since = _stored_first_bad(subject, selection)
-        made.append(write_repro(testbed, subject, since, folder, with_my_files))
+        made.append(write_repro(testbed, subject, since, folder, with_my_files, traced))
 
     with tempfile.TemporaryDirectory() as scratch:
         search = stored.options(SearchOptions(selection, store=Path(scratch)))

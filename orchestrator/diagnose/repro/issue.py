@@ -12,7 +12,7 @@ from ...model.fingerprint import could_matter, flattened, ranked
 from ...model.metrics import subject_of
 from ...model.text import listed, redact
 from ...report import markdown
-from ...report.calls import call_lines, call_title
+from ...report.calls import call_lines, eager_sentence
 from ...report.explanation import cure_name, cure_outcome, work_table
 from ...report.snippets import line_for
 from ...report.wording import (
@@ -23,7 +23,6 @@ from ...report.wording import (
     sentence,
     value_text,
     with_interval,
-    with_unit,
 )
 from ..subject import Subject
 from .minimal import Minimal
@@ -32,6 +31,10 @@ from .sides import ReproSide
 _FACTS = ("torch", "commit", "python", "system", "cpu")
 _GPU_FACTS = ("cuda", "cudnn", "cublas", "gpu", "driver")
 _MOST_DIFFERENCES = 25
+_ATTACHED = {
+    "trace.json.gz": "Each side's `trace.json.gz` is from torch's profiler, and Perfetto opens it.",
+    "compile.log": "Each side's `compile.log` is from `TORCH_TRACE`, and `tlparse` reads it.",
+}
 _PACKAGE_LINE = re.compile(r"\[(?:pip3?|conda)\] ([\w.-]+)")
 
 
@@ -47,6 +50,7 @@ class BugReport:
     source: tuple[str, str]  # of what shows it: the text, and its language
     has_run_py: bool
     data: Sequence[str]  # that it reads, and that is not included
+    files: Sequence[str]  # that are attached
 
 
 def _fenced(text: str, language: str) -> str:
@@ -64,23 +68,28 @@ def _after(report: BugReport) -> str:
 
 
 def _about_the_minimal(minimal: Minimal, report: BugReport) -> Iterator[str]:
-    gap = minimal.gap
-    assert gap.costs
-    title = f"{call_title(minimal.call)} is {direction(gap.ratio)} after {_after(report)}"
+    shown = minimal.shown
+    title = f"{shown.title.replace('`', '')} after {_after(report)}"
     yield f"# {markdown.escaped(title.replace('after A ', 'after a '))}"
-    yield _fenced(minimal.script, "python")
-    rows = []
-    for side, cost in zip(report.sides, gap.costs, strict=True):
+    yield _fenced(shown.script, "python")
+    for side, printed in zip(report.sides, shown.printed, strict=True):
         lines = (line_for(axis, value, None) for axis, value in side.own_conditions.items())
-        time = with_unit(cost, None, min(gap.costs))
-        rows.append([side.name, str(side.seen.get("torch")), time, "; ".join(filter(None, lines))])
-    width = 4 if any(row[3] for row in rows) else 3
-    yield markdown.table(["", "torch", "a call", "run with"][:width], [r[:width] for r in rows])
-    yield (
-        f"That is {with_interval(gap.ratio, gap.interval)}. In the workload where it was found, "
-        f"which is {direction(report.subject.gap.ratio)}, this call accounts for "
-        f"{minimal.call.share:.0%} of the lost time."
-    )
+        torch = f"torch {version}" if (version := side.seen.get("torch")) else None
+        conditions = "; ".join(filter(None, [torch, *lines]))
+        yield markdown.escaped(
+            f"On the {side.name} side{f' ({conditions})' if conditions else ''}:"
+        )
+        yield _fenced(printed, "text")
+    if shown.variables:
+        yield markdown.escaped(f"It shows only with {listed(list(shown.variables))} set, as above.")
+    if (gap := minimal.gap) and (call := minimal.call):
+        yield (
+            f"That is {with_interval(gap.ratio, gap.interval)}. In the workload where it was "
+            f"found, which is {direction(report.subject.gap.ratio)}, this accounts for "
+            f"{call.share:.0%} of the lost time."
+        )
+    places = [*report.explanation.calls[:1], report.explanation.diverges]
+    yield from (line for each in places if each and (line := eager_sentence(each.in_eager)))
 
 
 def _about_the_benchmark(report: BugReport) -> Iterator[str]:
@@ -118,6 +127,9 @@ def _work(report: BugReport, on_gpu: bool) -> Iterator[str]:
         yield f"## {table.header[0].capitalize()}s"
         yield markdown.table([table.header[0], "good", "bad"], table.rows, table.figures)
         yield from table.footnotes
+    for diff in (call.code_diff for call in found.calls[:1] if call.code_diff):
+        yield "## Generated code"
+        yield _fenced(diff, "diff")
     if found.cures:
         rows = [
             [
@@ -136,7 +148,7 @@ def _versions(report: BugReport, on_gpu: bool) -> Iterator[str]:
     ids = subject.cells[0].id, subject.cells[1].id
     differences = ranked(Observed(subject.run).moved_with(ids, {}, subject.benchmark), on_gpu)
     minimal, imported = report.minimal, report.explanation.imported
-    used = minimal.packages if minimal else imported
+    used = minimal.shown.packages if minimal else imported
 
     def could(fact: str) -> bool:
         if family(fact) != "pip":
@@ -177,13 +189,14 @@ def issue(report: BugReport, on_gpu: bool) -> str:
             else _about_the_benchmark(report)
         ),
         _since(*report.first_bad) if report.first_bad else "",
-        (method if report.subject.gap.ratio else "")
+        (method if (report.minimal.gap if report.minimal else report.subject.gap.ratio) else "")
         + (
             runs_it
             if report.has_run_py
             else "That command needs torch-matrix, and the workload's own files."
         )
         + (data if report.data else ""),
+        *(words for name, words in _ATTACHED.items() if f"bad/{name}" in report.files),
         *_work(report, on_gpu),
         *_versions(report, on_gpu),
     ]

@@ -93,9 +93,12 @@ class CostExperiment(Experiment[Point]):
             self._fits[quantity] = fit_levels(np.log([table]), np.array([rounding]))[0]
         return self._fits[quantity]
 
-    def splits(self, quantity: Quantity, slow: Collection[Point]) -> bool:
+    def splits(
+        self, quantity: Quantity, slow: Collection[Point], beside: Sequence[Quantity] = ()
+    ) -> bool:
+        """Those `beside` it are measured in the same rounds, and decide nothing."""
         is_slow, rounds = np.array([point in slow for point in self.points]), split.FIRST_ROUND
-        while self.rounds < split.LAST_ROUND and self.more([quantity], rounds):
+        while self.rounds < split.LAST_ROUND and self.more([quantity, *beside], rounds):
             logs, rounds = np.log(self._table(quantity)), 1
             if logs.shape[1] < split.FIRST_ROUND or np.isnan(logs).any():
                 return False

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...model.answer import Cure, Gap, Quantity
+from ...stats.contrast import Contrast
 from ...stats.rates import CONFIDENCE
 from .costs import ROUNDS_A_LOOK, CostExperiment, Costs
 from .symptom import Experiment, Symptom
@@ -13,7 +14,20 @@ Tried = tuple[str, str]  # a cure's axis and its value, or one of the two cells
 
 GOOD, BAD = ("", "good"), ("", "bad")
 
-_CURES_LITTLE = 0.35  # of the gap
+CURES_LITTLE = 0.35  # of the gap
+
+
+def share_recovered(left: float, ratio: float) -> float:
+    """Of the lost time, by a change that leaves so much of the bad cell's cost."""
+    return (1 - left) / (1 - 1 / ratio)
+
+
+def recovered(gain: Contrast, ratio: float, alpha: float) -> tuple[float, tuple[float, float]]:
+    low, high = gain.interval(alpha)
+    return share_recovered(gain.ratio, ratio), (
+        share_recovered(high, ratio),
+        share_recovered(low, ratio),
+    )
 
 
 def _cure(change: Tried, point: Tried, experiment: Experiment[Tried], gap: Gap) -> Cure:
@@ -22,8 +36,7 @@ def _cure(change: Tried, point: Tried, experiment: Experiment[Tried], gap: Gap) 
     gain = experiment.between(gap.quantity, BAD, point)
     if not gap.ratio:
         return Cure(*change, "cures" if gain.size == -1 else "no effect")
-    low, high = gain.interval(1 - CONFIDENCE)
-    most, recovers, least = ((1 - ratio) / (1 - 1 / gap.ratio) for ratio in (low, gain.ratio, high))
+    recovers, (least, most) = recovered(gain, gap.ratio, 1 - CONFIDENCE)
     if point == GOOD or (experiment.is_sure(gain) and gain.size < 0):
         return Cure(*change, "cures", recovers, (least, most))
     return Cure(*change, "no effect" if most < 0.5 else "unclear", recovers, (least, most))
@@ -36,7 +49,7 @@ def _measure(experiment: CostExperiment[Tried], quantity: Quantity, size: float)
         if not experiment.has(quantity, point):
             return True
         gain = experiment.between(quantity, BAD, point)
-        return bool(gain.size - gain.margin(1 - CONFIDENCE) > -_CURES_LITTLE * size)
+        return bool(gain.size - gain.margin(1 - CONFIDENCE) > -CURES_LITTLE * size)
 
     waiting, rounds = experiment.points[2:], ROUNDS_A_LOOK
     experiment.allow_for(tests := max(len(waiting), 1))

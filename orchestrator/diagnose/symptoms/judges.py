@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...analysis.outputs import movement, output_movement
+from ...analysis.outputs import first_moved, movement, output_movement
 from ...model.benchmark import CommandTask, Task
 from ...model.metrics import FAILURE, OUTPUT
 from ..testbed import BenchmarkRun
@@ -53,7 +53,7 @@ class FailureJudge(Judge):
 
 
 class OutputJudge(Judge):
-    """It follows the benchmark's `output`, or else all that a command prints."""
+    """It follows the benchmark's `output`, or else what a command prints and how it learns."""
 
     @property
     def _reads_all(self) -> bool:
@@ -70,10 +70,18 @@ class OutputJudge(Judge):
         sides = (list(map(self._lines, runs)) for runs in (self.good, self.bad) if runs)
         return printed.varying_within(list(sides))
 
+    @cached_property
+    def _learns_steadily(self) -> bool:
+        """Whether each end's first losses and gradients are the same from run to run."""
+        pairs = [(runs[0].output, run.output) for runs in (self.good, self.bad) for run in runs]
+        return bool(pairs) and all(old and new and not movement(old, new) for old, new in pairs)
+
     def change(self, old: BenchmarkRun, new: BenchmarkRun) -> str | None:
         if self._reads_all:
             is_cut = bool(getattr(self.task, "steps", None))
-            return printed.first_change(self._lines(old), self._lines(new), self._mask, is_cut)
+            found = printed.first_change(self._lines(old), self._lines(new), self._mask, is_cut)
+            has_both = self._learns_steadily and old.output and new.output
+            return found or (first_moved(old.output, new.output) if has_both else None)  # type: ignore[arg-type]
         error = movement(old.output, new.output)
         return output_movement(error, old.output.dtype) if error and old.output else None
 
@@ -84,7 +92,9 @@ class OutputJudge(Judge):
     def blind_spot(self) -> str | None:
         if not self._reads_all or self.change(self.good[0], self.bad[0]):
             return None
-        if printed.has_a_steady_part(self._lines(self.good[0]), self._mask):
+        if self._learns_steadily or printed.has_a_steady_part(
+            self._lines(self.good[0]), self._mask
+        ):
             return None
         return "printing nothing, or figures that vary from run to run; seed it, or name an output"
 

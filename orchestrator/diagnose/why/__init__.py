@@ -12,10 +12,11 @@ from ...model.run import Run
 from ...report.why import cure_lines, where_lines
 from ..differences.difference import Differences
 from ..differences.finding import differences_between
-from ..explain import explain
+from ..explain import find_cures, locate
 from ..repro.folder import write_repro_in_the_run
 from ..subject import Subject
 from ..testbed import SearchOptions, Testbed, run_search
+from ..tracers import tracer_for
 from .causes import find_causes, slowdown_between
 from .draft import Draft
 from .first_answer import give_a_first_answer
@@ -24,11 +25,12 @@ from .since import find_first_bad_values
 from .ways_back import established
 
 
-def _subject(testbed: Testbed, found: Differences, look: FirstLook, gap: Gap) -> Subject:
+def subject_of(testbed: Testbed, found: Differences, look: FirstLook, gap: Gap) -> Subject:
     cells, ends = list(map(testbed.listed, found.sides)), list(map(dict, found.sides))
     benchmark = gap.benchmark if gap.benchmark in testbed.benchmarks else testbed.benchmarks[0]
     blamed = [cause.axis for cause in testbed.why.causes]
-    return Subject(testbed.run, cells, ends, benchmark, gap, blamed, inspected=look.inspected)
+    seen = {name: own for name, own in vars(look).items() if name not in ("sides", "gap")}
+    return Subject(testbed.run, cells, ends, benchmark, gap, blamed, **seen)
 
 
 def _why(testbed: Testbed, draft: Draft) -> None:
@@ -46,14 +48,16 @@ def _why(testbed: Testbed, draft: Draft) -> None:
     ends = None if look.gap else slowdown_between(testbed, found)
     if not (gap := ends.gaps[0] if ends else look.gap):
         return None
-    likeliest = give_a_first_answer(testbed, found, look, _subject(testbed, found, look, gap))
+    likeliest = give_a_first_answer(testbed, found, look, subject_of(testbed, found, look, gap))
     if not (proved := find_causes(testbed, found, likeliest, gap, ends, question.compile)):
         return None
-    since = find_first_bad_values(testbed, proved, look, question.compile)
 
-    subject = _subject(testbed, found, look, proved.ends.gaps[0])
-    known = established(testbed, proved, look.sides)
-    explain(testbed, subject, lambda place: testbed.tell("where", where_lines(place)), known)
+    subject = subject_of(testbed, found, look, proved.ends.gaps[0])
+    seen, place = testbed.answer.explanation, locate(tracer := tracer_for(testbed, subject))
+    if not seen or list(where_lines(seen)) != list(where_lines(place)):
+        testbed.tell("where", where_lines(place))
+    since = find_first_bad_values(testbed, proved, look, question.compile)
+    find_cures(tracer, place, established(testbed, proved, look.sides))
     testbed.tell(None, cure_lines(testbed.why, testbed.answer.explanation, summarize(testbed.run)))
     return write_repro_in_the_run(testbed, subject, since, question.with_my_files)
 

@@ -8,7 +8,7 @@ from ...model.answer import Account, Cause, Gap, Likely, Why
 from ...model.errors import MatrixError
 from ...model.findings import Finding
 from ...model.fingerprint import could_matter, is_an_unknown_variable, rank
-from ...model.text import listed
+from ...model.text import duration, listed
 from ...report.why import cause_lines, gap_lines
 from ...report.wording import sentence
 from ..differences.difference import REST, Builds, Differences
@@ -148,6 +148,8 @@ def _conclude(
     testbed: Testbed, found: Differences, accounts: Sequence[Account], findings: Sequence[Finding]
 ) -> None:
     why = with_causes(testbed.why, accounts[0], found)
+    if not why.causes:  # then the report falls back on these
+        why = replace(why, likely=tuple(e for e in why.likely if e.axis not in accounts[0].cleared))
     # A share that is left for the rest is no finding against the interpreter that came with it.
     named = {each.axis for each in found.named} | {cause.axis for cause in why.causes}
     own = tuple(finding for finding in findings if finding.old.keys() & named)
@@ -155,9 +157,11 @@ def _conclude(
 
 
 def _account(testbed: Testbed, found: Differences, ends: Ends) -> tuple[Differences, Account]:
-    """The first cell to be tried has the project or torch switched, or else the usual suspects."""
+    """The first cell to be tried has the likeliest switched, or else the usual suspects."""
     axes, on_gpu = [each.axis for each in found.named], testbed.on_gpu
-    alone = [axis for axis in ("project", "torch") if axis in axes][:1]
+    # A suspect in a cost has had its own test by now.
+    suspects = [each.axis for each in testbed.why.likely[:1] if not ends.gaps[0].ratio]
+    alone = [axis for axis in (*suspects, "project", "torch") if axis in axes][:1]
     first = frozenset(
         alone or (a for a in axes if could_matter(a, on_gpu) and not is_an_unknown_variable(a))
     )
@@ -182,7 +186,9 @@ def slowdown_between(
 def _by_the_likeliest(
     testbed: Testbed, found: Differences, likeliest: Likely, gap: Gap
 ) -> Proved | None:
-    testbed.progress.say(f"testing {found.by_axis[likeliest.axis].text}, both ways")
+    # Four cells, for two rounds or more.
+    wait = f": {duration(4 * testbed.seconds_a_look)} or so" if testbed.seconds_a_look else ""
+    testbed.progress.say(f"testing {found.by_axis[likeliest.axis].text}, both ways{wait}")
     if not (confirmed := account_by(testbed, found, likeliest.axis, gap.quantity)):
         testbed.progress.say(
             "It is not plainly the one cause, so all the differences are searched."

@@ -18,7 +18,7 @@ from ...worker.protocol import Failure, ListPackages, Timed
 from ...worker.results import Outcome
 from ..differences.difference import Side
 from ..differences.groups import ByName, as_they_apply
-from ..subject import Inspected, failures_in
+from ..subject import Inspected, TimedParts, failures_in, timed_parts
 from ..testbed import Testbed
 from .draft import Draft
 
@@ -48,6 +48,9 @@ class FirstLook:
     sides: Sequence[Side]
     gap: Gap | None = None  # where one process a side shows a plain slowdown
     inspected: Inspected | None = None
+    surveyed: Inspected | None = None
+    timed_parts: TimedParts | None = None
+    has_no_slow_steps: bool = False
 
 
 def _looked_at(testbed: Testbed, draft: Draft) -> list[Outcome]:
@@ -145,7 +148,7 @@ def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     testbed.cells.set_ends(ends)
     announce(replace(testbed.cells.plan, choices=[]), testbed.progress)
     _state_the_cost(testbed, draft)
-    both = _looked_at(testbed, draft)
+    first = both = _looked_at(testbed, draft)
     failures = [[f for f in failures_in(seen) if f.kind != "skip"] for seen in both]
     symptom = _symptom(
         draft, *(next((f for f in own if f.kind != "no steps"), None) for own in failures)
@@ -166,4 +169,7 @@ def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
         list(map(_as_seen, draft.sides, both, packages)),
         _gap_in(testbed, both),
         Inspected.of(both, task) if _is_profiled(testbed, both) else None,
+        Inspected.of(both, task) if all(task in seen.profiles for seen in both) else None,
+        timed_parts(both) if draft.question.command else None,
+        has_no_slow_steps=has_no_steps or both is not first,
     )

@@ -16,7 +16,7 @@ from ...spec.dependencies import BUILT_FOR_ONE_TORCH, COMES_WITH_TORCH, GIVES_WA
 from ...spec.expand import AxisValues
 from ...spec.values import is_nvcr, is_path, numbers, parse_torch
 from ...store.runs import RunFolder
-from ...worker.protocol import Profiled
+from ...worker.protocol import Ask, Profiled
 from ...worker.results import Profile
 from ..bisect import bisect_over
 from ..calls.works import Works, telling_names
@@ -25,7 +25,7 @@ from ..differences.difference import NEITHER, REST, Difference, Differences
 from ..differences.ranges import range_of
 from ..repro.folder import Since
 from ..search.bisect import narrowed
-from ..search.steering import Steered
+from ..search.steering import PLAIN_RATIO, Hint, Steered, by_kernels, by_time
 from ..search.symptom import Ends, Symptom, compare_ends
 from ..symptoms import symptom_of
 from ..testbed import Testbed
@@ -116,20 +116,34 @@ def _amend(testbed: Testbed, axis: str, **changes: Any) -> None:
 def _steering(
     testbed: Testbed, look: FirstLook, cell_of: Callable[[str], AxisValues]
 ) -> Callable[[Symptom[str]], Symptom[str]]:
-    """By kernels, where the two sides run different ones and there is only one cause."""
-    if not (seen := look.inspected) or testbed.why.causes[1:] or not look.gap:
-        return lambda symptom: symptom
-    task = testbed.run.header.tasks[0]
+    """By the shrunken call, or else by kernels that only one side runs. There must be one cause."""
+    task, found = testbed.run.header.tasks[0], testbed.answer.explanation
+    call = (
+        next((c for c in found.calls[:1] if c.program and c.share > 0.5), None) if found else None
+    )
+
+    def by_the_call(candidate: str) -> Hint:
+        assert call
+        asked = Ask("screen", {"sources": {"call": call.program}})
+        (own,) = testbed.ask_each([cell_of(candidate)], asked)
+        ends = call.replay_seconds or call.seconds
+        return by_time(ends, own["call"]["device"]) if own else None
 
     def works_in(profile: Profile) -> Works:
         return profile.kernels or profile.operators
 
-    def kernels_of(candidate: str) -> Works | None:
+    def by_its_kernels(candidate: str) -> Hint:
         own = testbed.observe(cell_of(candidate), [task], Profiled()).profiles.get(task.name)
-        return works_in(own) if own else None
+        return by_kernels(telling, works_in(own)) if own else None
 
-    telling = telling_names(works_in(seen.good), works_in(seen.slow))
-    return lambda symptom: Steered(symptom, telling, kernels_of)
+    seen = look.inspected if look.gap else None
+    telling = (
+        telling_names(works_in(seen.good), works_in(seen.slow)) if seen else (frozenset[str](),) * 2
+    )
+    is_plain = call and call.status == "proved" and (call.ratio or 1) >= PLAIN_RATIO
+    if testbed.why.causes[1:] or not (is_plain or any(telling)):
+        return lambda symptom: symptom
+    return lambda symptom: Steered(symptom, by_the_call if is_plain else by_its_kernels)
 
 
 def _steps_of(

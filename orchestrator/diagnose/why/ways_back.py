@@ -11,6 +11,7 @@ from ..differences.groups import ruling_out
 from ..differences.ranges import range_of
 from ..explain import Established
 from ..remedies import Remedy
+from ..search.cures import share_recovered
 from ..testbed import Testbed
 from .since import Proved
 
@@ -33,7 +34,7 @@ def _undone(proved: Proved, cause: Cause) -> Iterator[Cure]:
     is_a_switch = family(cause.axis) in ("env", "set", "cudnn") and "***" not in cause.good
     if is_a_switch and proved.account.cured and whole and left and left.ratio and left.interval:
         ratios = (left.ratio, *left.interval[::-1])
-        recovers, least, most = ((whole - ratio) / (whole - 1) for ratio in ratios)
+        recovers, least, most = (share_recovered(ratio / whole, whole) for ratio in ratios)
         yield Cure(cause.axis, cause.good, "cures", recovers, (least, most))
 
 

@@ -74,6 +74,11 @@ def outline(torch: Any, value: Any) -> Any:
     return repr(value) if isinstance(value, is_simple) else type(value).__name__
 
 
+def is_plain_tensor(torch: Any, tensor: Any) -> bool:
+    is_of_torch = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_quantized
+    return is_of_torch and outline(torch, tensor)[0] is not None and tensor.device.type != "meta"
+
+
 def _is_causal(torch: Any, allowed: Any) -> bool:
     is_square = allowed.dim() > 1 and allowed.shape[-1] == allowed.shape[-2] > 1
     return bool(is_square and torch.equal(allowed, torch.ones_like(allowed).tril()))
@@ -84,6 +89,13 @@ def _whole_numbers(tensor: Any) -> Data:
     low, high = (int(valid.min()), int(valid.max())) if valid.numel() else (0, 0)
     is_sorted = tensor.dim() == 1 and len(tensor) > 2 and bool((tensor[1:] >= tensor[:-1]).all())
     return Data("sorted" if is_sorted else "whole", low, high)
+
+
+def _any_data(tensor: Any) -> Data:
+    """Zero is a valid index wherever there is one."""
+    if tensor.is_floating_point() or tensor.is_complex():
+        return Data("normal")
+    return Data("mask", share=0.5) if str(tensor.dtype) == "torch.bool" else Data("whole")
 
 
 def _data(torch: Any, tensor: Any) -> Data:
@@ -100,6 +112,9 @@ def _data(torch: Any, tensor: Any) -> Data:
     low, high = (float(end()) for end in (tensor.min, tensor.max))
     if low <= _MASKED and high == 0 and _is_causal(torch, tensor == 0):
         return Data("additive causal")
+    row = tensor[(0,) * (tensor.dim() - 1)].abs()
+    if int(((row > 0) & (row < torch.finfo(tensor.dtype).tiny)).sum()) > row.numel() / 4:
+        return Data("subnormal")
     if low >= 0 and high > 0:
         return Data("positive" if low >= 1 else "probability")
     return Data("normal")
@@ -108,23 +123,24 @@ def _data(torch: Any, tensor: Any) -> Data:
 class Arguments:
     """Writes them as Python, with {0}, {1} and so on for the entries of `tensors`."""
 
-    def __init__(self, torch: Any) -> None:
-        self._torch = torch
+    def __init__(self, torch: Any, reads_data: bool = True) -> None:
+        self._torch, self._reads_data = torch, reads_data
+        self.objects: list[Any] = []  # the tensors themselves, in the order of their descriptions
         self._seen: dict[int, int] = {}
         self.tensors: list[Any] = []  # each a description, or a list of them
 
     def _described(self, tensor: Any) -> Tensor:
         torch = self._torch
-        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_quantized
-        if not is_plain or outline(torch, tensor)[0] is None or tensor.device.type == "meta":
+        if not is_plain_tensor(torch, tensor):
             raise Unwritable
+        self.objects.append(tensor)
         return Tensor(
             shape=tuple(tensor.shape),
             strides=tuple(tensor.stride()),
             dtype=str(tensor.dtype).rpartition(".")[2],
             device=tensor.device.type,
             requires_grad=tensor.requires_grad,
-            data=_data(torch, tensor.detach()),
+            data=_data(torch, tensor.detach()) if self._reads_data else _any_data(tensor),
         )
 
     def _placeholder(self, value: Any, describe: Callable[[], Any]) -> str:
@@ -142,6 +158,9 @@ class Arguments:
             raise Unwritable
         inner = ", ".join(map(self.text, items))
         return f"[{inner}]" if isinstance(items, list) else f"({inner}{',' * (len(items) == 1)})"
+
+    def texts(self, args: Any, kwargs: Mapping[str, Any]) -> list[str]:
+        return [*map(self.text, args), *(f"{key}={self.text(own)}" for key, own in kwargs.items())]
 
     def text(self, value: Any) -> str:
         torch = self._torch

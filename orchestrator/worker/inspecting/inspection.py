@@ -8,13 +8,15 @@ from collections import Counter
 from typing import Any, Generator, Iterator, Mapping
 
 from ..results import Profile, Wait
-from ..script.torch_state import compiler_counters, graphs_compiled, has_traced
-from .kernels import Recording
-from .packages import survey
+from ..script.torch_state import graphs_compiled, has_traced, synchronize
+from . import kernels
+from .compiled import CompiledTimer
 from .recorder import Recorder
 from .sampler import Sampler
-from .sites import SiteTimer
+from .sites import RangeTimer, SiteTimer
 from .stack import Places
+from .survey import survey
+from .torch_calls import can_be_watched
 from .waits import WaitingLine, counting_waits
 
 _FEWEST_STEPS = 2
@@ -22,59 +24,48 @@ _TIMED_SECONDS, _PROFILED_SECONDS, _SAMPLED_SECONDS = 0.15, 0.2, 1.0
 _MOST_PROFILED_STEPS, _MOST_STEPS_FOR_SITES = 20, 8
 
 
+def for_a_while(seconds: float, most: float = float("inf")) -> Iterator[int]:
+    """Counts the steps."""
+    deadline, steps = time.perf_counter() + seconds, 0
+    while steps < _FEWEST_STEPS or (steps < most and time.perf_counter() < deadline):
+        yield (steps := steps + 1)
+
+
 class Inspection:
-    def __init__(self, files: str, folder: str, device: str) -> None:
-        self._places, self._device = Places(files, folder), device
+    def __init__(self, places: Places, device: str) -> None:
+        self._places, self._device = places, device
         self._sampler, self._stopping = Sampler(self._places), contextlib.ExitStack()
         self._torch: Any = None
         self._given: Mapping[str, str] = {}
         self._recorder: Recorder | None = None
-        self._recording: Recording | None = None
+        self._recording: kernels.Recording | None = None
         self._found: dict[str, Any] = {}
         self._waits: Counter[WaitingLine] = Counter()
         self._steps = self._sampled = self._profiled = self._graphs = 0
         self._phases = self._one_after_another()
-        self._is_whole = False
 
     def meet(self, torch: Any, given: Mapping[str, str]) -> None:
         """`given` holds the settings that the cell starts a benchmark with."""
         self._torch, self._given = torch, given
-        if self._is_whole:
-            self._start_recording()
-            self._recording = Recording(torch) if hasattr(torch, "profiler") else None
-
-    def watch_it_whole(self) -> None:
-        """For a script with no steps."""
-        self._is_whole, self._began = True, time.perf_counter()
-        self._sampler.start()
 
     def _can_watch_calls(self) -> bool:
-        """Since torch 1.13. The compiler would take it for a reason to compile again."""
-        mode = getattr(getattr(self._torch, "overrides", None), "TorchFunctionMode", None)
-        return hasattr(mode, "__enter__") and not has_traced()
+        """The compiler would take it for a reason to compile again."""
+        return can_be_watched(self._torch) and not has_traced()
 
     def _start_recording(self) -> None:
         if self._can_watch_calls():
             self._recorder = self._recorder or Recorder(
                 self._torch, self._places, self._device, self._given
             )
-            self._recorder.start()
-            self._stopping.callback(self._recorder.stop)
-
-    def _for_a_while(self, seconds: float, most: float = float("inf")) -> Iterator[int]:
-        deadline, steps = time.perf_counter() + seconds, 0
-        while steps < _FEWEST_STEPS or (steps < most and time.perf_counter() < deadline):
-            yield (steps := steps + 1)
-
-    def _synchronize(self) -> None:
-        if self._torch and self._device == "cuda" and self._torch.cuda.is_initialized():
-            self._torch.cuda.synchronize()
+            self._recorder.calls.start()
+            self._stopping.callback(self._recorder.calls.stop)
 
     def _end_profiling(self) -> None:
         """Also where the script ended first."""
         if self._recording and self._profiled:
-            self._synchronize()
-            self._found.update(self._recording.stop(self._profiled))
+            synchronize()
+            events = self._recording.events()
+            self._found.update(kernels.totals(events, self._profiled), trace=kernels.packed(events))
         elif self._recording:
             self._recording.close()
         self._recording = None
@@ -86,12 +77,13 @@ class Inspection:
 
     def _timing_the_sites(self) -> Iterator[None]:
         with self._stopping:
-            self._synchronize()
-            timer, steps = SiteTimer(self._torch, self._places), 0
+            synchronize()
+            kind = SiteTimer if self._can_watch_calls() else CompiledTimer
+            timer: RangeTimer = kind(self._torch, self._places)
             self._stopping.callback(timer.close)
-            for steps in self._for_a_while(_PROFILED_SECONDS, _MOST_STEPS_FOR_SITES):  # noqa: B007
+            for steps in for_a_while(_PROFILED_SECONDS, _MOST_STEPS_FOR_SITES):  # noqa: B007
                 yield
-            self._synchronize()
+            synchronize()
             self._found["sites"] = timer.stop(steps)
 
     def _one_after_another(self) -> Generator[None, None, None]:
@@ -101,23 +93,23 @@ class Inspection:
             self._start_recording()
             yield
             self._end_step()
-        self._synchronize()
+        synchronize()
         began = time.perf_counter()
-        for steps in self._for_a_while(_TIMED_SECONDS):
+        for steps in for_a_while(_TIMED_SECONDS):
             yield
             self._found["step_seconds"] = (time.perf_counter() - began) / steps
-        self._synchronize()
+        synchronize()
         self._found["step_seconds"] = (time.perf_counter() - began) / steps
         if hasattr(self._torch, "profiler"):
             # The first pays for starting up. It must span no step: one ends within a range of the
             # optimizer's, and torch corrupts its heap if that closes under the next profiler.
-            Recording(self._torch).close()
-            self._recording = Recording(self._torch)
-            for steps in self._for_a_while(_PROFILED_SECONDS, _MOST_PROFILED_STEPS):
+            kernels.Recording(self._torch).close()
+            self._recording = kernels.Recording(self._torch)
+            for steps in for_a_while(_PROFILED_SECONDS, _MOST_PROFILED_STEPS):
                 yield
                 self._profiled = steps
             self._end_profiling()
-            if self._can_watch_calls():
+            if self._can_watch_calls() or graphs_compiled():
                 yield  # for that same reason
                 yield from self._timing_the_sites()
         with self._stopping:
@@ -128,7 +120,7 @@ class Inspection:
                 )
             self._sampler.start()
             self._stopping.callback(self._sampler.stop)
-            for _ in self._for_a_while(_SAMPLED_SECONDS):
+            for _ in for_a_while(_SAMPLED_SECONDS):
                 yield
                 self._end_step()
                 self._sampled += 1
@@ -146,26 +138,14 @@ class Inspection:
         return next(self._phases, False) is None
 
     def result(self) -> Profile:
-        self._sampler.stop()
         self._stopping.close()
-        if self._is_whole:
-            self._end_step()
-            self._sampled, self._found["step_seconds"] = 1, time.perf_counter() - self._began
-            self._profiled = 1
         with contextlib.suppress(RuntimeError):  # after a CUDA error
             self._end_profiling()
         self._phases.close()
-        recompiled = 0 if self._is_whole else graphs_compiled() - self._graphs
-        # A break within a loop makes it give up on the function, and is counted apart.
-        counters = compiler_counters()
-        breaks = {**counters.get("unimplemented", {}), **counters.get("graph_break", {})}
-        if self._recorder and self._recorder.steps:
-            self._found["torch_calls"] = self._recorder.result()
-        return survey()._replace(
+        if (recorder := self._recorder) and recorder.steps:
+            self._found.update(torch_calls=recorder.result(), new_shapes=recorder.new_shapes)
+        return survey(self._places)._replace(
             **self._found,
-            is_whole=self._is_whole,
             functions=self._sampler.result(self._sampled) if self._sampled else (),
-            graphs=graphs_compiled(),
-            recompiled=recompiled / max(self._steps - 1, 1),
-            graph_breaks={why.strip().splitlines()[0][:120]: n for why, n in breaks.items()},
+            recompiled=(graphs_compiled() - self._graphs) / max(self._steps - 1, 1),
         )

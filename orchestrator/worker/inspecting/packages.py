@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import machine, settings
+from .. import machine
 from ..protocol import InstalledPackage
 from ..results import Profile
 
@@ -18,7 +18,7 @@ _ASKED = re.compile(r"^Requires-Dist: (.+)", re.MULTILINE)
 _REQUIRED = re.compile(r"^Requires-Dist: ([\w.-]+)(?![^\n]*\bextra\b)", re.MULTILINE)
 
 
-_variables_read: set[str] = set()
+_variables_read: dict[str, str] = {}  # and the file that last asked for each
 
 
 def watch_the_variables() -> None:
@@ -27,9 +27,11 @@ def watch_the_variables() -> None:
     get_item = mapping.__getitem__
 
     def noting(own: object, name: str) -> object:
-        caller = sys._getframe(1).f_code
-        if caller.co_name not in ("__iter__", "copy"):
-            _variables_read.add(name)
+        caller: Any = sys._getframe(1)
+        if caller.f_code.co_name not in ("__iter__", "copy"):
+            while caller.f_back and caller.f_code.co_name in ("get", "getenv", "__contains__"):
+                caller = caller.f_back
+            _variables_read[name] = caller.f_code.co_filename
         return get_item(own, name)
 
     mapping.__getitem__ = noting
@@ -44,10 +46,15 @@ def _is_imported(name: str, info: Path, files: set[str]) -> bool:
     return not listed and any(module in sys.modules for module in modules)
 
 
-def survey() -> Profile:
-    """What this process has imported and set."""
+def variables_asked_for() -> tuple[tuple[str, ...], dict[str, str]]:
+    """All of them, and those that are not set, each with the file that asked."""
+    asked, names = dict(_variables_read), set(os.environ)
     # As by dict(os.environ), which asks for each.
-    read = () if _variables_read >= os.environ.keys() else list(_variables_read)
+    read = () if asked.keys() >= names else tuple(sorted(map(str, asked)))
+    return read, {str(name): file for name, file in asked.items() if name not in names}
+
+
+def packages_in_use() -> Profile:
     installed = {name: info for name, _, info in reversed(list(machine.distributions()))}
     folders = {f"{info.parent}/" for info in installed.values()}
     # Not by getattr, which would make a lazy module load.
@@ -66,8 +73,6 @@ def survey() -> Profile:
     required += [n for n in installed if "cuda-toolkit" in required and n.startswith("nvidia-")]
     unpublished = [name for name, info in installed.items() if machine.is_unpublished(info)]
     return Profile(
-        settings=settings.read(torch) if (torch := sys.modules.get("torch")) else {},
-        variables_read=tuple(sorted(map(str, read))),
         imported=tuple(imported),
         required=tuple(sorted(set(required))),
         unpublished=tuple(unpublished),

@@ -2,90 +2,82 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
-import os
-import re
 import sys
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from functools import partial
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 from .. import settings
-from ..results import RecordedCall
+from ..results import RecordedCall, Site
 from .arguments import Arguments, Unwritable, outline, public_name, without_defaults
 from .stack import LIBRARY, USER, Places
+from .torch_calls import TorchCalls, autocast_type, is_left_out
 
 _MOST_CALLS = 3000  # distinct ones
-# They do no work, or their arguments are the user's data.
-LEFT_OUT = re.compile(
-    r"__(get|set|len|hash|repr|format|deepcopy)__|size|dim|numel|stride|is_\w+|data_ptr|device"
-    r"|register_hook|requires_grad_|(as_|new_)?tensor|from_numpy|_set_grad_enabled|backward|grad"
-)
 
 
-def _autocast(torch: Any, device: str) -> str | None:
-    """Its dtype, where it is on."""
-    if hasattr(torch, "get_autocast_dtype"):
-        is_on, dtype = torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
-    elif device == "cpu":
-        is_on, dtype = torch.is_autocast_cpu_enabled(), torch.get_autocast_cpu_dtype()
-    else:
-        is_on, dtype = torch.is_autocast_enabled(), torch.get_autocast_gpu_dtype()
-    return str(dtype) if is_on else None
+def described(
+    torch: Any,
+    name: str,
+    args: Any,
+    kwargs: Any,
+    device: str,
+    given: Mapping[str, str],
+    reads_data: bool = True,
+) -> RecordedCall | None:
+    """`given` holds the settings that the cell starts a benchmark with."""
+    arguments = Arguments(torch, reads_data)
+    try:
+        texts = arguments.texts(args, kwargs)
+    except (Unwritable, RuntimeError, TypeError):
+        return None
+    own = settings.read(torch).items() - given.items()
+    return RecordedCall(
+        id="",
+        name=name,
+        arguments=tuple(texts),
+        tensors=tuple(arguments.tensors),
+        times=1,
+        autocast=autocast_type(torch, device),
+        grad_enabled=torch.is_grad_enabled(),
+        settings={key: value for key, value in sorted(own) if key in settings.AXIS_SETTINGS},
+    )
 
 
 class Recorder:
     def __init__(self, torch: Any, places: Places, device: str, given: Mapping[str, str]) -> None:
         """`given` holds the settings that the cell starts a benchmark with."""
         self._torch, self._places, self._device, self._given = torch, places, device, given
-        self._pid = os.getpid()
         self._calls: dict[Any, dict[str, Any] | None] = {}
         self._kept: Counter[Any] = Counter()
         self._pending: Counter[Any] = Counter()  # of a step that may never end
-        self._is_running = self.is_describing = False
-        self.steps = 0
+        self._seconds: dict[Any, float] = defaultdict(float)
+        self._news: list[bool] = []  # for each step: whether it made a call that none had made
+        self._known = 0
+        self.calls = TorchCalls(torch, self._call)
+        self.after_a_call: Callable[[], None] = lambda: None
+        self.is_describing = False
 
-    def start(self) -> None:
-        class Mode(self._torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]
-            def __torch_function__(
-                _, function: Any, types: Any, args: Any = (), kwargs: Any = None
-            ) -> Any:
-                return self._call(function, args, kwargs or {})
+    @property
+    def steps(self) -> int:
+        return len(self._news)
 
-        self._mode, self._is_running = Mode(), True
-        self._mode.__enter__()
-
-    def stop(self) -> None:
-        if self._is_running:
-            self._is_running = False
-            with contextlib.suppress(RuntimeError):  # it was started in another thread
-                self._mode.__exit__(None, None, None)
+    @property
+    def new_shapes(self) -> float:
+        """The share of steps that had any."""
+        return sum(self._news[1:]) / len(self._news[1:]) if self._news[2:] else 0.0
 
     def _described(self, function: Any, args: Any, kwargs: Any) -> dict[str, Any] | None:
         torch, places, frame = self._torch, self._places, sys._getframe()
-        name, arguments = public_name(torch, function), Arguments(torch)
-        if not name or places.is_loading_data(frame):
+        if not (name := public_name(torch, function)) or places.is_loading_data(frame):
             return None
         self.is_describing = True
-        try:
-            texts = [arguments.text(value) for value in args]
-            texts += [f"{key}={arguments.text(value)}" for key, value in kwargs.items()]
-        except (Unwritable, RuntimeError, TypeError):
-            return None
-        finally:
-            self.is_describing = False
-        own = settings.read(torch).items() - self._given.items()
-        return {
-            "name": name,
-            "arguments": texts,
-            "tensors": arguments.tensors,
-            "autocast": _autocast(torch, self._device),
-            "grad_enabled": torch.is_grad_enabled(),
-            "settings": {key: value for key, value in sorted(own) if key in settings.AXIS_SETTINGS},
-            "where": places.line_in(frame, USER),
-            "within": places.line_in(frame, USER, LIBRARY),
-        }
+        call = described(torch, name, args, kwargs, self._device, self._given)
+        self.is_describing = False
+        where, within = places.line_in(frame, USER), places.line_in(frame, USER, LIBRARY)
+        return {"call": call._replace(where=where, within=within)} if call else None
 
     def _await_a_gradient(self, call: dict[str, Any], returned: Any) -> None:
         """Sets its `output` to the way to the tensor that gets one. A logged value gets none."""
@@ -100,37 +92,55 @@ class Recorder:
 
     def _call(self, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
         torch, name = self._torch, getattr(function, "__name__", "")
-        is_ours = self._is_running and os.getpid() == self._pid
-        if not is_ours or LEFT_OUT.fullmatch(name):
+        if is_left_out(function):
             return function(*args, **kwargs)
         own = without_defaults(function, kwargs)
-        state = torch.is_grad_enabled(), _autocast(torch, self._device)
+        state = torch.is_grad_enabled(), autocast_type(torch, self._device)
         key = function, outline(torch, (args, tuple(own.items()))), state
         if key not in self._calls and len(self._calls) < _MOST_CALLS:
             self._calls[key] = self._described(function, args, own)
         self._pending[key] += 1
-        returned = function(*args, **kwargs)
+        began, returned = time.perf_counter(), function(*args, **kwargs)
+        self._seconds[key] += time.perf_counter() - began
+        self.after_a_call()
         if not (call := self._calls.get(key)) or call.setdefault("output") is not None:
             return returned
         is_same = bool(args) and returned is args[0]
         changes_it = is_same and (name.endswith("_") or own.get("inplace") is True)
         call["in_place"] = changes_it or name == "__setitem__"
         is_idle = is_same and not changes_it  # as `contiguous` or `to` often are
-        if call["grad_enabled"] and not is_idle:
+        if call["call"].grad_enabled and not is_idle:
             self._await_a_gradient(call, returned)
-        if not call["tensors"] and not isinstance(returned, torch.Tensor):
+        if not call["call"].tensors and not isinstance(returned, torch.Tensor):
             self._calls[key] = None
         return returned
 
     def end_step(self) -> None:
         self._kept.update(self._pending)
         self._pending.clear()
-        self.steps += 1
+        self._news.append(len(self._calls) > self._known)
+        self._known = len(self._calls)
+
+    def forget(self) -> None:
+        """All steps so far."""
+        for own in (self._kept, self._pending, self._seconds, self._news):
+            own.clear()
+
+    def sites(self) -> tuple[Site, ...]:
+        """By the host's clock alone, and without the backward pass."""
+        calls = ((own["call"], key) for key in self._kept if (own := self._calls.get(key)))
+        return tuple(
+            Site(
+                call.name, call.where, self._kept[key] / self.steps, self._seconds[key] / self.steps
+            )
+            for call, key in calls
+        )
 
     def result(self) -> list[RecordedCall]:
         found = []
         for key, count in self._kept.items():
             if (call := self._calls.get(key)) and "output" in call:
-                same = hashlib.sha256(repr((call["name"], *key[1:])).encode()).hexdigest()[:12]
-                found.append(RecordedCall(**call, id=same, times=count / self.steps))
+                same = hashlib.sha256(repr((call["call"].name, *key[1:])).encode()).hexdigest()[:12]
+                seen = {"output": call["output"], "in_place": call["in_place"]}
+                found.append(call["call"]._replace(**seen, id=same, times=count / self.steps))
         return found

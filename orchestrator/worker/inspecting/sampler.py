@@ -1,35 +1,51 @@
-"""A sampling profiler for the main thread, which tells Python's own time from torch's."""
+"""A sampling profiler for the main thread, which gives the tree of Python's own calls."""
 
 from __future__ import annotations
 
 import contextlib
 import signal
 import time
-from collections import defaultdict
-from types import FrameType
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, Tuple
 
 from ..results import SampledFunction
-from .stack import LIBRARY, OURS, TORCH, USER, Places
+from .stack import GENERATED, OURS, PYTHON, TORCH, USER, Places
 
 _INTERVAL = 0.001
-_MOST_FUNCTIONS = 200
-# Their time is their function's, as it is in a Python that inlines them.
-_COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
+_LEAST_SHARE = 0.002  # of the time, for a node of its own
+# Their time is their caller's, as it is in a Python that inlines comprehensions.
+_UNNAMED = (
+    *("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"),
+    *("_call_impl", "_wrapped_call_impl", "decorate_context"),
+)
+_WAITING = ("torch/cuda/", "torch/autograd/")  # for kernels
 
 
-class _Key(NamedTuple):
-    is_loading: bool
+class _Function(NamedTuple):
+    owner: str
     file: str
     name: str
     line: int
+    statement: int = 0
+
+
+Stack = Tuple[Tuple[_Function, int], ...]  # from the inside: each, and the line that it is at
+
+
+class _Node:
+    def __init__(self) -> None:
+        self.own = self.total = 0.0
+        self.children: dict[_Function, _Node] = defaultdict(_Node)
+        self.lines: Counter[Any] = Counter()  # seconds, by where it was called and the user's line
 
 
 class Sampler:
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._kept: dict[_Key, float] = defaultdict(float)
-        self._pending: dict[_Key, float] = defaultdict(float)  # of a step that may never end
+        self._functions: dict[tuple[str, CodeType], _Function] = {}
+        self._kept: dict[Stack, float] = defaultdict(float)
+        self._pending: dict[Stack, float] = defaultdict(float)  # of a step that may never end
         self._last, self._is_running, self._is_busy = 0.0, False, False
 
     def start(self) -> None:
@@ -46,34 +62,94 @@ class Sampler:
             with contextlib.suppress(ValueError):
                 signal.signal(signal.SIGALRM, self._handler or signal.SIG_DFL)
 
-    def _spender(self, frame: FrameType | None) -> _Key | None:
-        """None within a call to torch. The standard library's time is its caller's."""
-        is_loading, in_torch = self._places.is_loading_data(frame), None
-        for owner, file, each in self._places.outwards(frame):
-            if each.f_code.co_name in _COMPREHENSIONS:
-                continue
-            key = _Key(is_loading, file, each.f_code.co_name, each.f_code.co_firstlineno)
-            if owner in (USER, LIBRARY):
-                return key if is_loading else in_torch or key
-            if owner == OURS and not is_loading and "inspecting" in each.f_code.co_filename:
-                return None
-            in_torch = in_torch or (key if owner == TORCH else None)
-        return None
+    def _function_of(self, frame: FrameType) -> _Function:
+        code, module = frame.f_code, frame.f_globals.get("__name__")
+        owner, file = self._places.of_file(code.co_filename)
+        name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+        if code.co_name == "<module>" and module != "__main__":
+            name = f"import {module}"
+        if code.co_name in _UNNAMED or (owner == OURS and "inspecting" not in code.co_filename):
+            owner = PYTHON
+        return _Function(owner, file, name, code.co_firstlineno)
+
+    def _stack(self, frame: FrameType | None) -> Stack:
+        """Empty within a kernel or a watched call. The standard library's time is its caller's."""
+        stack: list[tuple[_Function, int]] = []
+        innermost = frame
+        while frame:
+            code = frame.f_code.co_filename, frame.f_code  # that of two files can be equal
+            if (function := self._functions.get(code)) is None:
+                function = self._functions[code] = self._function_of(frame)
+            if function.owner in (OURS, GENERATED):
+                if not (self._places.is_loading_data(frame) or self._is_outside(stack)):
+                    return ()
+            elif function.owner != PYTHON:
+                stack.append((function, frame.f_lineno))
+            frame = frame.f_back
+        if not stack or stack[0][0].file.startswith(_WAITING):
+            return ()
+        if stack[0][0].owner == USER and (own := self._places.statement_in(innermost)):
+            stack.insert(0, (stack[0][0]._replace(statement=own[1]), stack[0][1]))
+        return tuple(stack)
+
+    @staticmethod
+    def _is_outside(stack: list[tuple[_Function, int]]) -> bool:
+        """Whether a frame of ours lies round the program's own, and not within a call of its."""
+        return any(function.owner != TORCH for function, _ in stack)
 
     def _sample(self, _: int, frame: FrameType | None) -> None:
         if self._is_busy:
             return
         # A handler runs only when a call into C returns, so that call gets all the time since.
         self._is_busy, seconds = True, time.perf_counter() - self._last
-        if key := self._spender(frame):
-            self._pending[key] += seconds
+        self._pending[self._stack(frame)] += seconds
         self._last, self._is_busy = time.perf_counter(), False
 
     def end_step(self) -> None:
         pending, self._pending = self._pending, defaultdict(float)
-        for key, seconds in pending.items():
-            self._kept[key] += seconds
+        for stack, seconds in pending.items():
+            self._kept[stack] += seconds
+
+    def forget(self) -> None:
+        self._kept.clear()
+
+    def _tree(self) -> _Node:
+        root = _Node()
+        for stack, seconds in self._kept.items():
+            node, called_at, users_line = root, None, None
+            root.total += seconds
+            for function, line in reversed(stack):
+                node, here = node.children[function], f"{function.file}:{line}"
+                users_line = here if function.owner == USER else users_line
+                node.total += seconds
+                node.lines[called_at, users_line] += seconds  # type: ignore[assignment]
+                called_at = here
+            node.own += seconds
+        return root
 
     def result(self, steps: int) -> tuple[SampledFunction, ...]:
-        costliest = sorted(self._kept.items(), key=lambda item: -item[1])[:_MOST_FUNCTIONS]
-        return tuple(SampledFunction(**key._asdict(), seconds=s / steps) for key, s in costliest)
+        root, found = self._tree(), []  # type: ignore[var-annotated]
+        least = _LEAST_SHARE * root.total
+        waiting = [(-1, False, *child) for child in root.children.items()]
+        while waiting:
+            caller, is_loading, function, node = waiting.pop()
+            is_loading |= function.file == "torch/utils/data/dataloader.py"
+            large = [child for child in node.children.items() if child[1].total >= least]
+            own = node.total - sum(child.total for _, child in large)
+            called_at, users_line = node.lines.most_common(1)[0][0]
+            waiting += [(len(found), is_loading, *child) for child in large]
+            found.append(
+                SampledFunction(
+                    function.file,
+                    function.name,
+                    function.line,
+                    own / steps,
+                    node.total / steps,
+                    caller,
+                    called_at,
+                    users_line,
+                    is_loading,
+                    function.statement,
+                )
+            )
+        return tuple(found)

@@ -3,77 +3,113 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections import Counter, defaultdict
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping
 
 from ..results import Site
 from .arguments import public_name
-from .kernels import ONLY_WAITS, Recording
-from .recorder import LEFT_OUT
+from .kernels import ONLY_WAITS, Recording, spans_in
 from .stack import USER, Places
+from .torch_calls import TorchCalls, is_left_out
 
 _RANGE = "matrix site "
 _BACKWARD = "autograd::engine::evaluate_function"
 
 
-def _within(event: Any) -> Iterator[Any]:
-    yield event
-    for child in event.cpu_children:
-        yield from _within(child)
+class RangeTimer:
+    """Adds up the profiler's ranges, by site. Starts when made."""
 
+    def __init__(self, torch: Any) -> None:
+        self._torch, self._undoing = torch, contextlib.ExitStack()
+        self._numbers: dict[Site, int] = {}
+        self._recording = Recording(torch)
 
-class SiteTimer:
-    """Puts a profiler's range round each call. Starts when made."""
+    def number_of(self, site: Site) -> int:
+        return self._numbers.setdefault(site, len(self._numbers))
 
-    def __init__(self, torch: Any, places: Places) -> None:
-        self._sites: dict[tuple[str, str | None], int] = {}
-        self._names: dict[Any, str | None] = {}
-        self._torch, self._places, self._is_running = torch, places, True
-
-        class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-            def __torch_function__(
-                _, function: Any, types: Any, args: Any = (), kwargs: Any = None
-            ) -> Any:
-                with self._range_for(function):
-                    return function(*args, **(kwargs or {}))
-
-        self._recording, self._mode = Recording(torch), Mode()
-        self._mode.__enter__()
-
-    def _range_for(self, function: Any) -> Any:
-        if function not in self._names:
-            is_left_out = LEFT_OUT.fullmatch(getattr(function, "__name__", ""))
-            self._names[function] = None if is_left_out else public_name(self._torch, function)
-        if not (self._is_running and (name := self._names[function])):
-            return contextlib.nullcontext()
-        site = name, self._places.line_in(sys._getframe(), USER)
-        number = self._sites.setdefault(site, len(self._sites))
+    def range(self, number: int) -> Any:
         return self._torch.autograd.profiler.record_function(f"{_RANGE}{number}")
 
     def close(self) -> None:
-        if self._is_running:
-            self._is_running = False
-            with contextlib.suppress(RuntimeError):  # it was started in another thread
-                self._mode.__exit__(None, None, None)
-            self._recording.close()
+        self._undoing.close()
+        self._recording.close()
 
     def stop(self, steps: int) -> tuple[Site, ...]:
         self.close()
-        events = self._recording.host_events()
-        calls = [(int(e.name[len(_RANGE) :]), e) for e in events if e.name.startswith(_RANGE)]
+        spans = spans_in(self._recording.events())
+        calls = [(int(s.name[len(_RANGE) :]), s) for s in spans if s.name.startswith(_RANGE)]
+        sites = list(self._numbers)
+        eager = ((number, call) for number, call in calls if not sites[number].origins)
         # An operator has the number of the next node of the graph, so the last one made it.
-        made_by = {inner.sequence_nr: site for site, call in calls for inner in _within(call)}
-        passes = (e for e in events if e.name.startswith(_BACKWARD) and e.sequence_nr >= 0)
-        backward = [(made_by[e.sequence_nr], e) for e in passes if e.sequence_nr in made_by]
+        made_by = {inner.node: number for number, call in eager for inner in call.within()}
+        passes = (s for s in spans if s.name.startswith(_BACKWARD) and s.node >= 0)
+        backward = [(made_by[s.node], s) for s in passes if s.node in made_by]
         host: dict[int, float] = defaultdict(float)
         device: dict[int, float] = defaultdict(float)
-        for site, event in (*calls, *backward):
-            for inner in _within(event):
-                host[site] += 0 if inner.name in ONLY_WAITS else inner.self_cpu_time_total
-                device[site] += sum(k.duration for k in inner.kernels if _RANGE not in k.name)
-        times, per = Counter(site for site, _ in calls), 1e6 * steps
+        for number, span in (*calls, *backward):
+            for inner in span.within():
+                host[number] += 0 if inner.name in ONLY_WAITS else inner.own
+                device[number] += inner.device
+        times, per = Counter(number for number, _ in calls), 1e6 * steps
         return tuple(
-            Site(name, where, times[site] / steps, host[site] / per, device[site] / per)
-            for (name, where), site in self._sites.items()
+            site._replace(times=times[n] / steps, host=host[n] / per, device=device[n] / per)
+            for n, site in enumerate(sites)
+            if times[n]
         )
+
+
+def _direct_kernels() -> Iterator[tuple[Any, str]]:
+    """Triton's launcher, and the functions of extensions that take tensors: owner and name."""
+    if jit := sys.modules.get("triton.runtime.jit"):
+        yield jit.JITFunction, "run"
+    for name, module in list(sys.modules.items()):
+        own = getattr(module, "__dict__", {})
+        if str(own.get("__file__")).endswith(".so") and name.partition(".")[0] != "torch":
+            for key, function in list(own.items()):
+                if type(function) is type(len) and "torch.Tensor" in (function.__doc__ or ""):
+                    yield module, key
+
+
+class SiteTimer(RangeTimer):
+    """Puts a range round each call to torch, and each kernel that is called directly."""
+
+    def __init__(self, torch: Any, places: Places) -> None:
+        super().__init__(torch)
+        self._places = places
+        self._names: dict[Any, str | None] = {}
+        for owner, name in _direct_kernels():
+            self._wrap(owner, name)
+        calls = TorchCalls(torch, self._call)
+        calls.start()
+        self._undoing.callback(calls.stop)
+
+    def _range_for(self, name: str) -> Any:
+        return self.range(self.number_of(Site(name, self._places.line_in(sys._getframe(), USER))))
+
+    def _wrap(self, owner: Any, name: str) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            is_tritons = isinstance(owner, type)
+            title = args[0].fn.__name__ if is_tritons else f"{owner.__name__}.{name}"
+            with self._range_for(title):
+                return original(*args, **kwargs)
+
+        setattr(owner, name, timed)
+        self._undoing.callback(setattr, owner, name, original)
+
+    def _name_of(self, function: Any) -> str | None:
+        if type(function).__module__ == "torch._ops":  # those of extensions too
+            return f"torch.ops.{function}"
+        return None if is_left_out(function) else public_name(self._torch, function)
+
+    def _call(self, function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
+        if function not in self._names:
+            self._names[function] = self._name_of(function)
+        name = self._names[function]
+        is_ours = not name or name.startswith("torch.ops.profiler.")
+        with contextlib.nullcontext() if is_ours else self._range_for(str(name)):
+            return function(*args, **kwargs)

@@ -3,30 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
 import sys
 import warnings
-import zlib
 from collections import Counter
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Callable, Iterator, Tuple
 
-from .stack import LIBRARY, USER, Places
+from .stack import Places
 
 _WARNING = "called a synchronizing CUDA operation"
 
 
-class WaitingLine(NamedTuple):
-    where: str
-    statement: int  # a checksum of its function and its text, as lines move between releases
-
-
-def _current_wait(places: Places) -> WaitingLine | None:
-    for owner, file, frame in places.outwards(sys._getframe()):
-        if owner in (USER, LIBRARY):
-            text = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
-            statement = zlib.crc32(ascii((frame.f_code.co_name, text)).encode())
-            return WaitingLine(f"{file}:{frame.f_lineno}", statement)
-    return None
+WaitingLine = Tuple[str, int]  # its place, and its statement's checksum
 
 
 @contextlib.contextmanager
@@ -37,7 +24,7 @@ def counting_waits(
     cuda, synchronize = torch.cuda, torch.cuda.synchronize
 
     def note() -> None:
-        if not is_ours() and (wait := _current_wait(places)):
+        if not is_ours() and (wait := places.statement_in(sys._getframe())):
             counts[wait] += 1
 
     def synchronize_and_note(*args: Any, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""Notices a script that reads the clock while the GPU still has work queued.
+"""Notes where a script reads the clock, and whether the GPU still has work queued then.
 
 Only the script's own reads count: progress bars and queues read the clock all the time.
 """
@@ -43,6 +43,10 @@ class _Clock:
         return self.__name__
 
 
+def _named(line: tuple[str, int]) -> str:
+    return f"{Path(line[0]).name}:{line[1]}"
+
+
 def _is_the_scripts_own(frame: Any) -> bool:
     file = frame.f_code.co_filename
     spec = getattr(sys.modules["__main__"], "__spec__", None)
@@ -55,7 +59,8 @@ def _is_the_scripts_own(frame: Any) -> bool:
 class Clocks:
     """Make it before the script can say `from time import time`."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_read: Callable[[str], None] | None = None) -> None:
+        self._on_read = on_read
         self._cuda: Any = None
         self._idle_streams: dict[int, Any] = {}  # by device
         self._own: dict[str, bool] = {}  # by file
@@ -94,7 +99,7 @@ class Clocks:
 
     def _note(self, frame: Any) -> bool:
         """Whether it found work queued."""
-        if not (self._cuda and frame):
+        if not frame:
             return False
         at, file, backlog = _now(), frame.f_code.co_filename, None
         if file not in self._own:
@@ -102,10 +107,13 @@ class Clocks:
         if not self._own[file] or threading.current_thread() is not threading.main_thread():
             return False
         line = (file, frame.f_lineno)
+        if self._on_read:
+            self._on_read(_named(line))
+            return False
         count = self._counts[line] = self._counts.get(line, 0) + 1
         checks = self._checks.setdefault(line, [])
         is_due = count <= _FIRST_CHECKS or (count % _THEN_EVERY == 0 and len(checks) < _MOST_CHECKS)
-        if is_due and self._cuda.is_initialized():
+        if is_due and self._cuda and self._cuda.is_initialized():
             checks.append(backlog := self._backlog())
         if len(self._reads) < _MOST_READS or count == 1:
             self._reads.append((line, at if backlog else _now()))
@@ -114,7 +122,7 @@ class Clocks:
     def result(self) -> list[ClockReads]:
         """For each line, when it read the clock, and the seconds of queued work at each check.
 
-        A script that times with CUDA's events has no need to wait, and so has no such lines.
+        A script that times with CUDA's events has no need to wait, and so has no backlogs.
         """
 
         def seconds(backlog: tuple[Any, Any] | None) -> float:
@@ -125,10 +133,9 @@ class Clocks:
 
         return [
             ClockReads(
-                f"{Path(line[0]).name}:{line[1]}",
+                _named(line),
                 [at for own, at in self._reads if own == line],
-                list(map(seconds, checks)),
+                [] if self._used_events else list(map(seconds, checks)),
             )
             for line, checks in self._checks.items()
-            if not self._used_events
         ]

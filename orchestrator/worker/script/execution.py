@@ -16,6 +16,7 @@ from ..protocol import (
     How,
     Job,
     Order,
+    Profiled,
     TaskSpec,
     Timed,
     Turn,
@@ -41,6 +42,12 @@ def _unhooked(reports: Path) -> list[str]:
     return [file.read_text(errors="replace") for file in missed]
 
 
+def _watches_clocks(task: TaskSpec, job: Job, how: How) -> bool:
+    if isinstance(how, Profiled):
+        return bool(how.between)
+    return bool(task.metric) and isinstance(how, Timed) and (job.device == "cuda" or job.surveys)
+
+
 class Running:
     def __init__(
         self,
@@ -57,7 +64,7 @@ class Running:
             steps=task.steps,
             timeout=task.timeout,
             home=task.home,
-            watches_clocks=bool(task.metric) and job.device == "cuda" and isinstance(how, Timed),
+            watches_clocks=_watches_clocks(task, job, how),
         )
         if gated:
             (self._reports / "gate").touch()
@@ -76,6 +83,7 @@ class Running:
     def tell(self, how: How) -> None:
         """What is known only when its steps begin, which may be long after its start."""
         self._pipes.tell(how)
+        self._is_profiled = isinstance(how, Profiled)
         self._takes_turns = isinstance(how, Timed) and how.in_turns and bool(self._task.steps)
         watched = PATIENCE * how.seconds if isinstance(how, Undisturbed) else 0
         self._timeout = self._task.timeout + watched
@@ -122,7 +130,7 @@ class Running:
 
     def finish(self) -> Execution:
         reports, child = self._reports, self._child
-        is_done = self._has_enough if self._task.steps else None
+        is_done = self._has_enough if self._task.steps or self._is_profiled else None
         if self._has_enough():
             in_time = True
         else:

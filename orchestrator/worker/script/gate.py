@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..inspecting.stack import is_the_users
+from ..inspecting.stack import Places
 from .pipes import wait_for_an_order
 
 _PREPARES = re.compile(r"(os\.environ|sys\.path|warnings\.\w+)\b")  # for the imports after it
@@ -35,7 +35,7 @@ def leading_imports(source: str) -> int:
 
 class Gate:
     def __init__(self, folder: Path, files: str) -> None:
-        self._folder, self._files, self._pid = folder, files, os.getpid()
+        self._folder, self._places, self._pid = folder, Places(files, files), os.getpid()
         self._left: int | None = None
         self._is_open = False
         self._original, builtins.__import__ = builtins.__import__, self._import
@@ -52,15 +52,6 @@ class Gate:
         with contextlib.suppress(AttributeError):
             torch.cuda._lazy_call(self.wait)
 
-    def _is_the_users(self, name: str) -> bool:
-        spec = importlib.util.find_spec(name.partition(".")[0])
-        places = (
-            [spec.has_location and spec.origin, *(spec.submodule_search_locations or ())]
-            if spec
-            else []
-        )
-        return any(is_the_users(os.path.realpath(place), self._files) for place in places if place)
-
     def _may_run_ahead(self, name: str, level: int) -> bool:
         with contextlib.suppress(AttributeError, OSError, SyntaxError, TypeError, ValueError):
             if self._left is None:
@@ -69,7 +60,7 @@ class Gate:
                     importlib.util.decode_source(Path(script).read_bytes())
                 )
             self._left -= 1
-            return self._left >= 0 and not level and not self._is_the_users(name)
+            return self._left >= 0 and not level and not self._places.is_a_module_of_the_users(name)
         return False
 
     def _import(

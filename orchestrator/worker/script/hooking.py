@@ -108,6 +108,7 @@ def hook_for(job: Job, variables: Mapping[str, str], reports: Path, how: How) ->
         watches_idle=job.watches_idle,
         surveys=job.surveys,
         profiles_last=job.profiles_last,
+        watches_numbers=job.watches_numbers,
         how=how,
     )
 

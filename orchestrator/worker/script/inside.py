@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
-from .. import trackers
+from .. import origins, trackers
 from ..protocol import Failure, Profiled, Undisturbed, decode, encode
 from .imports import around_import
-from .pipes import Hook, ProcessReport
+from .pipes import Hook, ProcessReport, hold_for_good
 from .torch_state import is_data_loader_worker
 
 
@@ -39,31 +39,28 @@ class _Observer:
         self._clocks: Any = None
         self._inspection: Any = None
         self._gate: Any = None
+        self._learning: Any = None
         self.own_seconds = 0.0
 
     def install(self) -> None:
         (self._folder / f"{os.getpid()}.started").touch()
         around_import("torch", self._importing_torch)
         trackers.hold_off()
-        if self._hook.watches_clocks:
-            from .clocks import Clocks
+        hook = self._hook
+        origins.mark_generated_code(hook.files, hook.folder)
+        if hook.rewrite:
+            from ..rewrites import before_any_import
 
-            self._clocks = Clocks()
-        if self._hook.rewrite:
-            from ..rewrites import hold_a_variable
-
-            hold_a_variable(self._hook.rewrite)
-        if self._hook.surveys:
+            before_any_import(hook.rewrite)
+        if hook.surveys:
             from ..inspecting.packages import watch_the_variables
 
             watch_the_variables()
-        if isinstance(self._hook.how, Profiled) or (self._hook.profiles_last and self._hook.steps):
-            from ..inspecting.inspection import Inspection
+        self._start_looking()
+        if hook.watches_clocks:
+            from .clocks import Clocks
 
-            hook = self._hook
-            self._inspection = Inspection(hook.files, hook.folder, hook.device)
-            if not self._hook.steps:
-                self._inspection.watch_it_whole()
+            self._clocks = Clocks(getattr(self._inspection, "read_the_clock", None))
         with contextlib.suppress(FileNotFoundError):
             (self._folder / "gate").unlink()  # which only the first process can do
             from .gate import Gate
@@ -80,6 +77,51 @@ class _Observer:
 
         os._exit = report_and_leave  # type: ignore[assignment]
 
+    def _places(self) -> Any:
+        from ..inspecting.stack import Places
+
+        return Places(self._hook.files, self._hook.folder)
+
+    def _start_looking(self) -> None:
+        hook = self._hook
+        if not (isinstance(hook.how, Profiled) or (hook.profiles_last and hook.steps)):
+            return
+        from ..inspecting import watchers
+
+        how = hook.how if isinstance(hook.how, Profiled) else Profiled()
+        if hook.steps and how.follows_steps:
+            self._inspection = watchers.of_steps(self._places(), hook.device, how)
+        else:
+            self._inspection = watchers.of_the_whole(self._places(), hook.device, how, self._stop)
+
+    def _stop(self) -> None:
+        """Once a watch of the whole program has seen enough."""
+        self.report()
+        hold_for_good(self._folder)
+
+    def _follow_the_steps(self, torch: Any) -> None:
+        hook, how = self._hook, self._hook.how
+        if isinstance(how, Undisturbed):
+            from .whole_run import WholeRunWatch
+
+            self._steps = WholeRunWatch(torch, how, self._folder, self.report)
+        elif isinstance(how, Profiled) and not how.follows_steps:
+            if how.steps and hasattr(torch, "optim"):
+                from .counting import StepCounter
+
+                end = getattr(self._inspection, "end", self._stop)
+                StepCounter(torch, how.steps, bool(hook.steps) or how.subject == "start", end)
+        elif hook.steps:
+            from .steps import StepTimer
+
+            self._steps = StepTimer(torch, hook, self.report, self._inspection)
+        if hook.watches_numbers and not self._inspection and hasattr(torch, "optim"):
+            from ..inspecting.call_log import seed
+            from .learning import Learning
+
+            seed(torch)
+            self._learning = Learning(torch)
+
     @contextlib.contextmanager
     def _importing_torch(self, torch: Any) -> Iterator[None]:
         yield
@@ -89,7 +131,7 @@ class _Observer:
         self._has_torch = True
         self._reporters.add(os.getpid())
         profilers.watch(torch)
-        rewrites.wrap_a_function(torch, self._hook.rewrite)
+        rewrites.once_torch_is_there(torch, self._hook.rewrite)
         settings.skip_cudnn_check_if_asked(torch)
         try:
             settings.write(torch, self._hook.settings)
@@ -101,14 +143,7 @@ class _Observer:
             self._gate.guard_the_gpu(torch)
         if self._clocks:
             self._clocks.watch(torch)
-        if isinstance(how := self._hook.how, Undisturbed):
-            from .whole_run import WholeRunWatch
-
-            self._steps = WholeRunWatch(torch, how, self._folder, self.report)
-        elif self._hook.steps:
-            from .steps import StepTimer
-
-            self._steps = StepTimer(torch, self._hook, self.report, self._inspection)
+        self._follow_the_steps(torch)
         if self._inspection:
             self._inspection.meet(torch, settings.read(torch))
             atexit.register(self.report)  # before torch's own exit handlers take its state apart
@@ -125,7 +160,7 @@ class _Observer:
             moments=steps if is_undisturbed else None,
             gpu_memory=gpu_memory,
             gpus=fingerprint.visible_gpus() if chose_its_gpu and gpu_memory is not None else (),
-            clocks=self._clocks.result() if self._clocks else (),
+            learned=self._learning and self._learning.result(),
             facts=fingerprint.of_process(),
         )
 
@@ -133,9 +168,9 @@ class _Observer:
         raised = getattr(sys, "last_value", None)  # set by an exception that nothing caught
         profile = self._inspection and self._inspection.result()
         if self._hook.surveys and not profile:
-            from ..inspecting.packages import survey
+            from ..inspecting.survey import survey
 
-            profile = survey()
+            profile = survey(self._places())
         report = ProcessReport(
             parent=self._parent,
             cpu_seconds=time.process_time(),
@@ -147,6 +182,7 @@ class _Observer:
             modules={},
             problem=self._problem,
             profile=profile,
+            clocks=self._clocks.result() if self._clocks else (),
         )
         if self._hook.modules:
             from ..overrides import files_of

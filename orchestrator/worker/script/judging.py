@@ -15,7 +15,7 @@ from ..secrets import scrubbed
 from . import printed
 from .pipes import ProcessReport
 from .timeline import FEWEST_STEPS, KINDS
-from .unsynchronized import early_read
+from .unsynchronized import early_read, timed_between
 
 _IGNORES_THE_HOOK = re.compile(r"(-\S+ )*-[bBdOqsuv]*[EI]")
 _NAMES_PYTHON = re.compile(r"(^|[\s/])(python[\d.]*|torchrun)\b|\.py\b")
@@ -143,6 +143,8 @@ def _by_metric(
 ) -> Figures:
     metric = printed.read_metric(execution.printed, task, group, execution.seconds)
     for report in timed:
+        if ends := timed_between(report.clocks, metric):
+            metric["timed_between"] = ends
         if where := early_read(report.clocks, metric):
             metric["doubt"] = (
                 f"timed by a clock that was read while the GPU still had work, at {where}; call "
@@ -175,6 +177,7 @@ def _about_the_processes(job: Job, execution: Execution, timed: Sequence[Process
     gpu_memory = max((report.gpu_memory or 0 for report in timed), default=0) or None
     return {
         "loaded": facts,
+        "output": timed[0].learned if timed else None,
         "settings": facts.get("settings", {}),
         "variables": fingerprint.telling_changes(timed[0].variables if timed else {}, job),
         "memory": gpu_memory if on_gpu else execution.host_memory,

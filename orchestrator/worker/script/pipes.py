@@ -11,7 +11,7 @@ import select
 import sys
 import threading
 from pathlib import Path
-from typing import Literal, Mapping, NamedTuple, Sequence
+from typing import Any, Literal, Mapping, NamedTuple, Sequence
 
 from ..protocol import Failure, Figures, Fingerprint, How, Order, Waiting, decode, encode, record
 from ..results import Profile
@@ -37,6 +37,7 @@ class Hook(NamedTuple):
     watches_idle: bool
     surveys: bool
     profiles_last: bool
+    watches_numbers: bool
     how: How
     steps: Literal["auto"] | int | None = None
     timeout: float = 0.0
@@ -91,13 +92,14 @@ class ProcessReport(NamedTuple):
     profile: Profile | None = None
     own_seconds_before: float = 0.0  # that our code took before the script's ended
     own_seconds: float = 0.0
+    clocks: Sequence[ClockReads] = ()
     # Where it imported torch:
     facts: Fingerprint | None = None
     steps: Steps | None = None
     moments: Moments | None = None
     gpu_memory: int | None = None
     gpus: Sequence[str] = ()  # that it could see, if it chose them itself
-    clocks: Sequence[ClockReads] = ()
+    learned: Mapping[str, Any] | None = None  # its loss and gradients, as an output
 
 
 def wait_for_an_order(folder: Path, waiting: Waiting | None = None) -> Order:

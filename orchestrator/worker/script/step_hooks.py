@@ -7,6 +7,7 @@ import functools
 import sys
 from typing import Any, Callable, Iterator, Protocol
 
+from .compiled_calls import Compiled, around_compiled_calls, is_being_traced
 from .imports import around_import
 from .timeline import BATCH, MODULE, OPTIMIZER
 from .torch_state import is_capturing_a_graph
@@ -38,7 +39,7 @@ def _hidden_from_the_compiler(function: Callable[..., Any]) -> Callable[..., Any
     return dynamo.disable(function) if dynamo else function
 
 
-def _watch_optimizers(torch: Any, listener: Listener, on_step: Callable[[], object]) -> None:
+def watch_optimizers(torch: Any, listener: Listener, on_step: Callable[[], object] = bool) -> None:
     module, cuda = sys.modules["torch.optim.optimizer"], torch.cuda
     watched: set[object] = set()
 
@@ -78,7 +79,7 @@ class _OutermostCalls:
     def __init__(self, torch: Any, listener: Listener) -> None:
         self._listener, self._module = listener, torch.nn.Module
         self._original = original = self._module.__call__
-        self._is_tracing = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+        self._is_tracing = is_being_traced(torch)
         self._outermost: Any = None
         self._wraps_modules, self._has_hooked_one = True, False
 
@@ -90,8 +91,7 @@ class _OutermostCalls:
 
         self._module.__call__ = call
         around_import("torch._dynamo", self._unwrapped)
-        if hasattr(torch, "compile"):
-            torch.compile = self._watching(torch.compile)
+        around_compiled_calls(torch, self._compiled_call)
 
     def _outermost_call(self, source: Any, function: Any, args: Any, kwargs: Any) -> Any:
         self._listener.note_work(MODULE)
@@ -116,7 +116,8 @@ class _OutermostCalls:
         if self._wraps_modules:
             self._wraps_modules, self._module.__call__ = False, self._original
 
-    def _compiled_call(self, source: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    def _compiled_call(self, compiled: Compiled, args: Any, kwargs: Any) -> Any:
+        source, _, function = compiled
         if self._wraps_modules and isinstance(self._outermost, self._module):
             # Only a part of this module is compiled, so a hook on the whole is safe.
             self._has_hooked_one = True
@@ -128,37 +129,11 @@ class _OutermostCalls:
             return function(*args, **kwargs)
         return self._outermost_call(source, function, args, kwargs)
 
-    def _watched(self, source: Any, compiled: Any) -> Any:
-        is_module = isinstance(compiled, self._module)
-        function = compiled.forward if is_module else compiled
-
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            if self._is_tracing():
-                return function(*args, **kwargs)
-            return self._compiled_call(source, function, args, kwargs)
-
-        if not is_module:
-            return call
-        compiled.forward = call
-        return compiled
-
-    def _watching(self, original: Any) -> Any:
-        @functools.wraps(original)
-        def compile(model: Any = None, **options: Any) -> Any:
-            if model is None:
-                return functools.partial(compile, **options)
-            compiled = original(model, **options)
-            is_unchanged = compiled is model or isinstance(model, type)
-            return compiled if is_unchanged else self._watched(model, compiled)
-
-        return compile
-
 
 def watch(torch: Any, listener: Listener, keeps_wrapping: bool = False) -> None:
     """Once an optimizer steps, modules are no longer watched, unless it `keeps_wrapping`."""
     calls = _OutermostCalls(torch, listener)
     _watch_data_loaders(listener)
-    _watch_optimizers(
+    watch_optimizers(
         torch, listener, on_step=bool if keeps_wrapping else calls.stop_wrapping_modules
     )

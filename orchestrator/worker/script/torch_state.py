@@ -16,6 +16,12 @@ def is_capturing_a_graph(cuda: Any) -> bool:
     return bool(getattr(cuda, "is_current_stream_capturing", bool)())
 
 
+def synchronize() -> None:
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        cuda.synchronize()
+
+
 def compiler_counters() -> Any:
     return getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
 

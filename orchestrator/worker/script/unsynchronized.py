@@ -1,4 +1,4 @@
-"""Whether a printed time may come from a clock that didn't wait for the GPU. Pure."""
+"""Which reads of the clock a printed time came from, and whether they waited for the GPU. Pure."""
 
 from __future__ import annotations
 
@@ -47,3 +47,21 @@ def early_read(lines: Sequence[ClockReads], metric: Figures) -> str | None:
     ):
         return None
     return str(max(early, key=lambda line: max(line.backlogs)).where)
+
+
+def timed_between(lines: Sequence[ClockReads], metric: Figures) -> list[str]:
+    """The lines that start and stop the clock. For a rate or a mean, the first and the last."""
+    reads = sorted((at, line.where) for line in lines for at in line.times)
+    times = [at for at, _ in reads]
+    for seconds in metric["samples"][_TRIED::-1] if metric["is_time"] else ():
+        near = (
+            (abs(times[end] - start - seconds), first, reads[end][1])
+            for place, (start, first) in enumerate(reads)
+            for after in [bisect.bisect_left(times, start + seconds)]
+            for end in (after - 1, after)
+            if place < end < len(reads)
+        )
+        miss, starts, stops = min(near, default=(seconds, "", ""))
+        if miss < _SLIP + seconds * max(metric["rounding"], _SHARE / 2):
+            return [starts, stops]
+    return [reads[0][1], reads[-1][1]] if reads[1:] else []

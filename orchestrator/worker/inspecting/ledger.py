@@ -1,0 +1,80 @@
+"""Which place holds how much of one device's memory. Pure.
+
+A tensor's owner is known exactly. For the rest there is only the level: a rise belongs to the place
+that was running, and a fall goes to the latest rise of its size.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Callable, Generic, Hashable, TypeVar
+
+Place = TypeVar("Place", bound=Hashable)
+
+_GRAIN = 32 << 10
+_ALIKE = 160 << 10  # the kernel counts resident pages in batches
+_SEARCHED = 200  # rises
+_MOST_PERIODS = 32
+
+
+class Ledger(Generic[Place]):
+    def __init__(self, level: int) -> None:
+        self._held: Counter[Place] = Counter()
+        self._rises: list[tuple[Place, int]] = []
+        self._level = self._peak = level  # as far as it is accounted for
+        self._before = level  # the latest reading
+        self.at_the_peak: Counter[Place] = Counter()
+        # The least that each place held, in each period. Time is counted in allocations.
+        self._floors: list[Counter[Place]] = [Counter()]
+        self._allocations, self._period = 0, 1
+
+    def add(self, place: Place, size: int) -> None:
+        self._held[place] += size
+        self._level += size
+        self._allocations += 1
+        if self._allocations % self._period == 0:
+            if len(self._floors) == _MOST_PERIODS:
+                self._floors = [a & b for a, b in zip(self._floors[::2], self._floors[1::2])]
+                self._period *= 2
+            self._floors.append(+self._held)
+
+    def remove(self, place: Place, size: int) -> None:
+        self._held[place] -= size
+        self._level -= size
+        self._floors[-1][place] = min(self._floors[-1][place], self._held[place])
+
+    def _fall(self, size: int) -> None:
+        latest = range(len(self._rises) - 1, max(len(self._rises) - _SEARCHED, 0) - 1, -1)
+        alike = (n for n in latest if abs(self._rises[n][1] - size) <= min(_ALIKE, size / 4))
+        if (match := next(alike, None)) is not None:
+            self._rises.append(self._rises.pop(match))
+        while size > 0 and self._rises:
+            place, own = self._rises.pop()
+            self.remove(place, min(own, size))
+            self._rises += [(place, own - size)] if own > size else []
+            size -= own
+        self._level -= max(size, 0)
+
+    def read(self, level: int, highest: int, place: Callable[[], Place]) -> bool:
+        """`place` has run since the last reading. Returns whether anything changed."""
+        change = level - self._level
+        if change >= _GRAIN:
+            self._rises.append((place(), change))
+            self.add(*self._rises[-1])
+        elif change <= -_GRAIN:
+            self._fall(-change)
+        if is_a_peak := highest > self._peak + _GRAIN:
+            self._peak, self.at_the_peak = highest, +self._held
+            if highest > max(level, self._before) + _ALIKE:  # it came and went within that line
+                self.at_the_peak[place()] += highest - level
+        self._before = level
+        return is_a_peak or abs(change) >= _GRAIN
+
+    def keeps_growing(self, place: Place) -> bool:
+        """Whether the least that it holds has risen in each quarter of its life, up to the end."""
+        floors = [floor[place] for floor in self._floors[:-1]]
+        floors = floors[next((n for n, size in enumerate(floors) if size > 0), len(floors)) :]
+        if len(floors) < max(6, len(self._floors) / 4):
+            return False
+        marks = [floors[(len(floors) - 1) * part // 4] for part in range(5)]
+        return all(after - before > floors[-1] / 12 for before, after in zip(marks, marks[1:]))
