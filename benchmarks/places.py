@@ -114,12 +114,12 @@ CASES = {
         (
             "Bert",
             f"{BERT} BertOutput.forward {MALLOC}; c.memset(c.c_void_p(m(600_000)), 1, 600_000)",
-            r"forward .*bert.* leak",
+            r"BertOutput.forward .* leak",
         ),
         (
             "Bert",
             f"{BERT} BertPooler.forward {KEEP('[str(n) for n in range(20_000)]')}",
-            r"bert.* leak",
+            r"BertPooler.forward.* leak",
         ),
         ("Bert", f"{BERT} - import numpy; TABLE = numpy.ones(15_000_000)", r"import .*bert.* peak"),
         (
@@ -130,12 +130,12 @@ CASES = {
         (
             "test_vit2",
             f"{TIMM}layers.mlp Mlp.forward import numpy; numpy.ones(15_000_000).sum()",
-            r"(mlp|numpy).* peak",
+            r"(Mlp.forward|ones numpy).* peak",
         ),
         (
             "test_convnext",
             f"{TIMM}models.convnext ConvNeXtBlock.forward {KEEP('x.detach().numpy().repeat(8)')}",
-            r"convnext.* leak",
+            r"ConvNeXtBlock.forward .* leak",
         ),
     ),
 }

@@ -58,7 +58,8 @@ def _slow(name: str, seconds: str) -> None:
 def _wrong(name: str, factor: str) -> None:
     def around(_: Any, run: Callable[[], Any]) -> Any:
         result = run()
-        (result[0] if isinstance(result, tuple) else result).mul_(float(factor))
+        parts = result if isinstance(result, tuple) else [result]
+        next(part for part in parts if part is not None).mul_(float(factor))
         return result
 
     _around(name, around)

@@ -37,7 +37,8 @@ def _clues(tracer: Tracer, found: Explanation, cleared: Collection[str]) -> Clue
     operators, observed, result = found.operators, Observed(subject.run), tracer.results[1]
     if not on_gpu:  # where an operator's own time is only that of launching its kernels
         operators = tuple(w for w in operators if w.seconds[1] > (1 + _GREW) * w.seconds[0])
-    compiled = [call.name for call in found.calls if call.fused]
+    # A generated kernel is named after its operators, but runs none of their back ends.
+    compiled = ["generated" if c.is_generated else c.name for c in found.calls if c.fused]
     names = [each.name for each in tracer.guilty] or compiled or [work.name for work in operators]
     return Clues(
         subject.gap.metric,

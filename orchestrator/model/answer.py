@@ -168,6 +168,10 @@ class Call:
     leaks: bool = False
 
     @property
+    def is_generated(self) -> bool:
+        return bool(self.fused) and self.name.startswith(("cpp_", "triton_"))
+
+    @property
     def is_of_a_step(self) -> bool:
         return self.status in ("sampled", "profiled") or bool(self.replay_seconds)
 

@@ -41,8 +41,7 @@ def call_title(call: Call, most_shapes: int = _MOST_SHAPES) -> str:
     if call.status == "sampled":
         return call.name if call.name.startswith("import ") else call.text or call.name
     if call.fused:
-        is_generated = call.name.startswith(("cpp_", "triton_"))
-        own = f"kernel of {listed(call.fused, most=5)}" if is_generated else call.name
+        own = f"kernel of {listed(call.fused, most=5)}" if call.is_generated else call.name
         return f"The compiled {own}"
     if call.replaces:
         return f"{call.name} in place of {call.replaces}"

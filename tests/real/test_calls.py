@@ -37,11 +37,11 @@ def recorded(step):
 
     here = os.path.dirname(__file__)  # noqa: PTH120
     recorder = Recorder(torch, Places(here, here), "cpu", settings.read(torch))
-    recorder.start()
+    recorder.calls.start()
     try:
         step()
     finally:
-        recorder.stop()
+        recorder.calls.stop()
     recorder.end_step()
     return recorder.result()
 
@@ -176,7 +176,7 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
     assert (call["name"], call["text"], call["where"]) == (
         "data loading",
         "__getitem__",
-        "bench.py:6",
+        "bench.py:7",
     )
     assert call["share"] > 0.6
 
@@ -239,7 +239,7 @@ def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neithe
         torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
         compiled = torch.compile(function, backend="eager", dynamic=False)
-        inspection = Inspection(os.curdir, os.curdir, "cpu")
+        inspection = Inspection(Places(os.curdir, os.curdir), "cpu")
         inspection.meet(torch, settings.read(torch))
         compiled(torch.ones(1))
         for size in itertools.takewhile(lambda _: inspection.goes_on(), sizes):
@@ -256,5 +256,5 @@ def test_graph_breaks_and_recompilation_are_named_and_our_recorder_causes_neithe
     broken, leaving = other_leads(good, looked_into(breaks, [1] * 4))
     assert "graph break" in broken and "against 0" in broken and "inspecting" not in broken
     assert leaving == "The good cell compiles the step, and the slow cell doesn't."
-    again, _ = other_leads(good, looked_into(lambda x: x.cos(), [2, 3, 4]))
+    (again,) = other_leads(good, looked_into(lambda x: x.cos(), [2, 3, 4]))
     assert again.startswith("The slow cell keeps compiling.")

@@ -16,7 +16,7 @@ from orchestrator.diagnose.remedies import Clues, remedies_for
 from orchestrator.diagnose.search.bisect import bisect, narrowed
 from orchestrator.diagnose.search.costs import Costs
 from orchestrator.diagnose.search.isolate import Space, confirm
-from orchestrator.diagnose.search.steering import Steered
+from orchestrator.diagnose.search.steering import Steered, by_kernels, by_time
 from orchestrator.diagnose.search.symptom import compare_ends
 from orchestrator.diagnose.why.ways_back import with_its_pin_checked
 from orchestrator.model.answer import Cause, Probe, Why
@@ -81,7 +81,7 @@ def sides(read=()):
 
 
 def python(file, seconds):
-    return Profile(functions=(SampledFunction(file, "f", 1, seconds, False),))
+    return Profile(functions=(SampledFunction(file, "f", 1, seconds, seconds),))
 
 
 def linear(dtype):
@@ -166,11 +166,19 @@ def test_kernels_steer_a_bisect_and_only_timings_end_it(kernels_change_at, most)
     ends = compare_ends(symptom := Costs(measure, Options()), "0", "63", [WORK])
     telling = telling_names({"fast": (1, 1), "both": (1, 1)}, {"slow": (2, 1), "both": (1, 1)})
     steered = Steered(
-        symptom, telling, lambda c: {"fast" if int(c) < kernels_change_at else "slow"}
+        symptom, lambda c: by_kernels(telling, {"fast" if int(c) < kernels_change_at else "slow"})
     )
     assert [step.first_bad for step in bisect(route, steered, ends).steps] == ["40"]
     assert measure.processes <= most
     assert (len(measure.tried) == 4) == (kernels_change_at == 40)
+
+
+def test_the_shrunken_call_steers_a_bisect():
+    measure, route = planted(history({40: 2})), list(map(str, range(64)))
+    ends = compare_ends(symptom := Costs(measure, Options()), "0", "63", [WORK])
+    steered = Steered(symptom, lambda c: by_time((1.0, 8.0), 1.5 if int(c) < 40 else 6.0))
+    assert [step.first_bad for step in bisect(route, steered, ends).steps] == ["40"]
+    assert (len(measure.tried), by_time((1.0, 8.0), 3.0)) == (4, None)
 
 
 def test_the_range_that_probes_have_left_is_told_as_unconfirmed():

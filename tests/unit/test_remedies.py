@@ -64,7 +64,7 @@ def test_a_rewrite_lays_out_the_arguments_of_its_function(how):
         return x.layout, groups, weight.layout
 
     torch = SimpleNamespace(Tensor=Tensor, channels_last="channels_last", conv=conv)
-    rewrites.wrap_a_function(torch, f"{how} torch.conv")
+    rewrites.once_torch_is_there(torch, f"{how} torch.conv")
     assert torch.conv(Tensor(layout="gaps"), 2, weight=Tensor(layout="gaps")) == (how, 2, how)
 
 

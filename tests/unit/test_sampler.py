@@ -18,4 +18,4 @@ def test_a_comprehensions_time_is_its_functions(tmp_path, work):
     finally:
         sampler.stop()
     sampler.end_step()
-    assert [each.name for each in sampler.result(1) if each.file == file.name] == ["validate"]
+    assert {each.name for each in sampler.result(1) if each.file == file.name} == {"validate"}

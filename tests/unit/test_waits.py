@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.diagnose.calls.shares import other_leads
 from orchestrator.worker.inspecting import inspection
+from orchestrator.worker.inspecting.stack import Places
 
 CLIPS = "def clip(cuda):\n    cuda.read_back()\n    cuda.read_back()\n"
 LOGS = "def log(cuda):\n    pass\n"
@@ -44,7 +45,7 @@ def looked_into(monkeypatch, tmp_path_factory, tmp_path):
         file.parent.mkdir(parents=True)
         file.write_text(library)
         names, cuda = runpy.run_path(str(file)), Cuda()
-        looking = inspection.Inspection(str(tmp_path), str(tmp_path), "cuda")
+        looking = inspection.Inspection(Places(str(tmp_path), str(tmp_path)), "cuda")
         looking.meet(SimpleNamespace(cuda=cuda), {})
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # as many scripts do

@@ -48,11 +48,13 @@ def grown_lines(
     totals = {line: sum(max(grown, 0) for grown, _ in own) for line, own in by_line.items()}
     found = []
     for line, own in by_line.items():
-        parts = [(grown, each) for grown, each in own if grown > 0]
-        after = sum(each.size for _, each in parts)
+        # The many that grew by a page or two would swell both sizes.
+        most_grown = max(grown for grown, _ in own)
+        parts = [(grown, each) for grown, each in own if grown > 0 and grown >= most_grown / 20]
+        after, gained = sum(each.size for _, each in parts), sum(grown for grown, _ in parts)
         share = totals[line] / (sum(totals.values()) or 1)
-        is_large = totals[line] >= _LEAST_BYTES and share >= _WORTH_A_MENTION
-        if is_large and after >= _SURELY_GREW * (after - totals[line]):
+        is_large = gained >= _LEAST_BYTES and share >= _WORTH_A_MENTION
+        if is_large and after >= _SURELY_GREW * (after - gained):
             most = max(parts, key=lambda part: part[0])[1]
             call = Call(
                 most.name,
@@ -63,7 +65,7 @@ def grown_lines(
                 line[1],
                 within=most.within if most.within != line[1] else None,
                 clock="device" if most.device == "cuda" else "host",
-                bytes=(round(after - totals[line]), after),
+                bytes=(round(after - gained), after),
                 leaks=most.keeps_growing,
             )
             found.append((call, most))

@@ -207,7 +207,7 @@ class StepTracer(Tracer):
             shows, (low, high) = (gaps[1].ratio or 1) ** 2 > gaps[0].ratio, gaps[1].interval
             is_sure = low > 1 if shows else high < gaps[0].ratio
             call = replace(call, in_eager=shows if is_sure else None)
-        if call.replay_seconds and call.name.startswith(("cpp_", "triton_")):
+        if call.replay_seconds and call.is_generated:
             trial = programs.with_its_time(compiled, call.replay_seconds[1], self.testbed.on_gpu)
             self._trial = trial, math.sqrt(math.prod(call.replay_seconds))
         return call

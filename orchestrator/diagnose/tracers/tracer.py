@@ -60,8 +60,10 @@ class Tracer:
             both = testbed.observe_each(ends, [task], how)  # a profiler can take its process down
         for side, seen in zip(("good", "slow"), both, strict=True):
             failures = failures_in(seen)
-            if not seen.profiles and failures and self.gap.ratio:
+            is_broken = any(each.raised for each in seen.profiles.values()) or not seen.profiles
+            if is_broken and failures and how.subject != "crash":
                 self._problem = f"The {side} cell could not be looked into: {failures[0].text}"
+                return None
             has_no_steps = any(failure.kind == "no steps" for failure in failures)
             if not seen.profiles or (has_no_steps and how.follows_steps):
                 return None

@@ -21,19 +21,23 @@ from ..script.compiled_calls import Compiled, around_compiled_calls
 from .arguments import is_plain_tensor, public_name, without_defaults
 from .ledger import Ledger
 from .recorder import described
-from .stack import LIBRARY, TORCH, USER, Places
+from .stack import LIBRARY, TORCH, USER, Places, name_of
 from .survey import survey
 from .torch_calls import TorchCalls, can_be_watched, tensors_in
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _SMALLEST_TENSOR = 64 << 10
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _FREE_BYTES = -3, 8  # of glibc
 # A line that has run so often with no change is read only now and then, or when it took long.
 _QUIET, _NOW_AND_THEN, _LONG = 100, 37, 100e-6
 _WRITE_NOTHING = re.compile(
     r"(new_)?empty\w*|from_numpy|frombuffer|as_tensor|asarray|__\w+et__|set_"
 )
 _MOST_PLACES = 300
+
+
+class _MallInfo(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_uint * 10),)
 
 
 class _Place(NamedTuple):
@@ -52,6 +56,10 @@ class AllocationWatch:
             AttributeError
         ):  # so that glibc gives a block back when it is freed
             ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _SMALLEST_TENSOR)
+        self._mallinfo: Any = getattr(ctypes.CDLL(None), "mallinfo", None)
+        if self._mallinfo:
+            self._mallinfo.restype = _MallInfo
+        self._highest = 0
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._ledgers: dict[str, Ledger[_Place]] = {"cpu": Ledger(self._on_the_host()[0])}
         self._ledgers["cuda"] = Ledger(0)
@@ -75,17 +83,20 @@ class AllocationWatch:
             self._calls.start()
 
     def _on_the_host(self) -> tuple[int, int]:
-        """The bytes that are resident, and the most that have been."""
+        """The bytes in use, and the most that were. What malloc holds in reserve is not in use."""
         resident = int(os.pread(self._statm, 64, 0).split()[1]) * _PAGE
-        return resident, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        highest = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        free = self._mallinfo().fields[_FREE_BYTES] if self._mallinfo else 0
+        has_risen, self._highest = highest > self._highest, highest
+        return resident - free, (max(highest, resident) if has_risen else resident) - free
 
     def _place(self, name: str | None = None) -> _Place:
         frame, line = self._running if self._running[0] else (sys._getframe(), 0)
         within, statement = self._places.statement_in(frame, line) or (None, 0)
         is_users = frame and self._places.of_file(frame.f_code.co_filename)[0] == USER
         where = within if is_users else self._places.line_in(frame, USER)
-        name = self._importing or name or (frame.f_code.co_name if frame else "")
-        return _Place(name, where, within, statement)
+        name = self._importing or name or (name_of(frame.f_code) if frame else "")
+        return _Place(name, where, within, 0 if self._importing else statement)
 
     def _read(self, name: str | None = None) -> bool:
         while self._freed:
@@ -94,8 +105,8 @@ class AllocationWatch:
         here = functools.partial(self._place, name)
         if name and self._torch.cuda.is_initialized():  # which is too slow to ask at every line
             gpu = self._torch.cuda.memory_stats_as_nested_dict()["allocated_bytes"]["all"]
-            self._ledgers["cuda"].read(gpu["current"], gpu["peak"], here)
-        return self._ledgers["cpu"].read(*self._on_the_host(), here)
+            self._ledgers["cuda"].read(gpu["current"], gpu["peak"], here, True)
+        return self._ledgers["cpu"].read(*self._on_the_host(), here, bool(name))
 
     def _enter(self, frame: FrameType, event: str, _: object) -> Any:
         if self._importing:

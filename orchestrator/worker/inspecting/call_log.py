@@ -48,6 +48,12 @@ def seed(torch: Any) -> None:
         around_import("numpy.random", seeding)
 
 
+def _node_of(tensor: Any) -> Any:
+    """torch refuses to tell that of a view that was made without gradients, and then changed."""
+    with contextlib.suppress(RuntimeError):
+        return tensor.grad_fn
+
+
 def _options_text(options: Mapping[str, Any]) -> str:
     plain = (bool, str, dict)
     kept = ((key, own) for key, own in options.items() if key in _PLAIN_OPTIONS)
@@ -137,7 +143,7 @@ class CallLogger:
         """Hooks the nodes that the latest call made. `edges` led to its inputs before it ran."""
         places = {edge: place for place, edge in enumerate(edges)}
         older = {node for node, _ in edges}
-        waiting = [t.grad_fn for t in outputs if t.grad_fn is not None]
+        waiting = list(filter(None, map(_node_of, outputs)))
         while waiting:
             if (node := waiting.pop()) in older or _SEEN in node.metadata:
                 continue
@@ -149,13 +155,13 @@ class CallLogger:
                     given.append((slot, places.setdefault(edge, len(places) + len(edges))))
                 elif child:
                     waiting.append(child)
-            taken = [(t.output_nr, place) for place, t in enumerate(outputs) if t.grad_fn is node]
+            taken = [(t.output_nr, place) for place, t in enumerate(outputs) if _node_of(t) is node]
             if taken or given:
                 hook = functools.partial(self._note_gradients, len(self._log) - 1, taken, given)
                 node.register_hook(hook)
 
     def _logged(self, entry: LoggedCall, tensors: Sequence[Any], run: Callable[[], Any]) -> Any:
-        edges = [(t.grad_fn, t.output_nr) if t.grad_fn else (id(t), 0) for t in tensors]
+        edges = [(_node_of(t), t.output_nr) if _node_of(t) else (id(t), 0) for t in tensors]
         before = self._generators()
         self._seconds += time.perf_counter()
         try:

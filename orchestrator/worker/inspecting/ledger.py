@@ -1,7 +1,8 @@
 """Which place holds how much of one device's memory. Pure.
 
 A tensor's owner is known exactly. For the rest there is only the level: a rise belongs to the place
-that was running, and a fall goes to the latest rise of its size.
+that was running. A fall goes to the latest rise of its size, or else to the latest of its kind:
+within a call to torch, or outside one.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ Place = TypeVar("Place", bound=Hashable)
 
 _GRAIN = 32 << 10
 _ALIKE = 160 << 10  # the kernel counts resident pages in batches
+_LARGE = 1 << 20  # and so beyond chance
 _SEARCHED = 200  # rises
 _MOST_PERIODS = 32
 
@@ -20,7 +22,7 @@ _MOST_PERIODS = 32
 class Ledger(Generic[Place]):
     def __init__(self, level: int) -> None:
         self._held: Counter[Place] = Counter()
-        self._rises: list[tuple[Place, int]] = []
+        self._rises: tuple[list[tuple[Place, int]], ...] = [], []  # outside torch, and within
         self._level = self._peak = level  # as far as it is accounted for
         self._before = level  # the latest reading
         self.at_the_peak: Counter[Place] = Counter()
@@ -43,29 +45,34 @@ class Ledger(Generic[Place]):
         self._level -= size
         self._floors[-1][place] = min(self._floors[-1][place], self._held[place])
 
-    def _fall(self, size: int) -> None:
-        latest = range(len(self._rises) - 1, max(len(self._rises) - _SEARCHED, 0) - 1, -1)
-        alike = (n for n in latest if abs(self._rises[n][1] - size) <= min(_ALIKE, size / 4))
-        if (match := next(alike, None)) is not None:
-            self._rises.append(self._rises.pop(match))
-        while size > 0 and self._rises:
-            place, own = self._rises.pop()
-            self.remove(place, min(own, size))
-            self._rises += [(place, own - size)] if own > size else []
-            size -= own
+    def _fall(self, size: int, in_torch: bool) -> None:
+        own, other = self._rises[in_torch], self._rises[not in_torch]
+        for rises in (own, other):
+            latest = range(len(rises) - 1, max(len(rises) - _SEARCHED, 0) - 1, -1)
+            alike = (n for n in latest if abs(rises[n][1] - size) <= min(_ALIKE, size / 8))
+            if (match := next(alike, None)) is not None and (rises is own or size > _LARGE):
+                own.append(rises.pop(match))
+                break
+        for rises in (own, other):
+            while size > 0 and rises:
+                place, held = rises.pop()
+                self.remove(place, min(held, size))
+                rises += [(place, held - size)] if held > size else []
+                size -= held
         self._level -= max(size, 0)
 
-    def read(self, level: int, highest: int, place: Callable[[], Place]) -> bool:
+    def read(self, level: int, highest: int, place: Callable[[], Place], in_torch: bool) -> bool:
         """`place` has run since the last reading. Returns whether anything changed."""
         change = level - self._level
         if change >= _GRAIN:
-            self._rises.append((place(), change))
-            self.add(*self._rises[-1])
+            self._rises[in_torch].append((place(), change))
+            self.add(*self._rises[in_torch][-1])
         elif change <= -_GRAIN:
-            self._fall(-change)
-        if is_a_peak := highest > self._peak + _GRAIN:
+            self._fall(-change, in_torch)
+        has_passed = highest > max(level, self._before) + _LARGE  # it came and went in that line
+        if is_a_peak := highest > self._peak + (_LARGE if has_passed else _GRAIN):
             self._peak, self.at_the_peak = highest, +self._held
-            if highest > max(level, self._before) + _ALIKE:  # it came and went within that line
+            if has_passed:
                 self.at_the_peak[place()] += highest - level
         self._before = level
         return is_a_peak or abs(change) >= _GRAIN

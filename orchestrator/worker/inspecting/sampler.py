@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple, Tuple
 
 from ..results import SampledFunction
-from .stack import GENERATED, OURS, PYTHON, TORCH, USER, Places
+from .stack import GENERATED, OURS, PYTHON, TORCH, USER, Places, name_of
 
 _INTERVAL = 0.001
 _LEAST_SHARE = 0.002  # of the time, for a node of its own
@@ -65,7 +65,7 @@ class Sampler:
     def _function_of(self, frame: FrameType) -> _Function:
         code, module = frame.f_code, frame.f_globals.get("__name__")
         owner, file = self._places.of_file(code.co_filename)
-        name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+        name = name_of(code)
         if code.co_name == "<module>" and module != "__main__":
             name = f"import {module}"
         if code.co_name in _UNNAMED or (owner == OURS and "inspecting" not in code.co_filename):

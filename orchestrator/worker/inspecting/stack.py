@@ -11,7 +11,7 @@ import sysconfig
 import zlib
 from functools import lru_cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Iterator
 
 OURS, TORCH, PYTHON, LIBRARY, USER = "ours", "torch", "python", "library", "user"
@@ -27,6 +27,11 @@ def is_the_users(path: str, files: str) -> bool:
     """Their project may hold an environment, whose files are not theirs."""
     is_installed = _PACKAGES in path or path.startswith(f"{_STANDARD}/")
     return path.startswith(f"{files}/") and not is_installed
+
+
+def name_of(code: CodeType) -> str:
+    """With its class, where Python knows that."""
+    return str(getattr(code, "co_qualname", code.co_name)).rpartition("<locals>.")[2]
 
 
 class Places:

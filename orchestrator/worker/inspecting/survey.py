@@ -14,7 +14,7 @@ from .. import settings
 from ..results import Profile, Raised
 from ..script.torch_state import compiler_counters, graphs_compiled
 from .packages import packages_in_use, variables_asked_for
-from .stack import LIBRARY, TORCH, USER, Places
+from .stack import LIBRARY, TORCH, USER, Places, name_of
 
 # Each is the sum of some of torch's own timers, less others that lie within those.
 _PHASES = {
@@ -84,7 +84,7 @@ def raised(error: BaseException | None, places: Places) -> Raised | None:
     return Raised(
         name=f"import {file.rpartition('.')[0].replace('/', '.').replace('.__init__', '')}"
         if code.co_name == "<module>" and inner[0] not in users
-        else getattr(code, "co_qualname", code.co_name),
+        else name_of(code),
         where=f"{users[0][1]}:{users[0][3]}" if users else None,
         within=f"{file}:{line}",
         packages=tuple(dict.fromkeys(re.split(r"[./]", name)[0] for name in modules if name)),

@@ -13,6 +13,12 @@ from typing import Any, Iterator, Mapping, Sequence
 from .survey import inductor_options
 
 _SECONDS = 60.0
+# They turn whole passes off, and so come before the many that are read.
+_USUAL = (
+    *("pattern_matcher", "epilogue_fusion", "layout_optimization", "comprehensive_padding"),
+    *("split_reductions", "triton.mix_order_reduction", "triton.persistent_reductions"),
+    *("loop_ordering_after_fusion", "inplace_buffers", "allow_buffer_reuse", "shape_padding"),
+)
 _NO_CURE = re.compile(
     r"cache|debug|trace\.|assert|log|compile_threads|wrapper|check|^_|\._|name|warn"
 )
@@ -80,7 +86,7 @@ def curing_option(source: str, likely: Mapping[str, Any], sign: float | str) -> 
             if not _shows(_symptom(source), sign):
                 return []
         options = inductor_options()
-        others = {name: False for name in reversed(read) if options.get(name) is True}
+        others = {name: False for name in (*_USUAL, *reversed(read)) if options.get(name) is True}
         for name, value in {**likely, **others, **likely}.items():
             if name not in read or _NO_CURE.search(name) or time.monotonic() > deadline:
                 continue

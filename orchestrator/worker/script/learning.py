@@ -62,13 +62,15 @@ class Learning:
         if not self._losses:
             return None
         pairs = [("loss", self._losses), ("norm of the gradients", self._norms)]
+        named = {
+            f"the {name} in step {step + 1}": own[step]
+            for step in range(_FIRST_STEPS)
+            for name, own in pairs
+            if step < len(own)
+        }
         coarsest = max(self._dtypes, key=lambda dtype: self._torch.finfo(dtype).eps)
         return {
             "dtype": str(coarsest).rpartition(".")[2],
-            "names": [
-                f"the {name} in step {n + 1}" for name, own in pairs for n in range(len(own))
-            ],
-            "values": [
-                value if math.isfinite(value) else None for _, own in pairs for value in own
-            ],
+            "names": list(named),
+            "values": [value if math.isfinite(value) else None for value in named.values()],
         }
