@@ -16,7 +16,7 @@ from pathlib import Path
 
 from orchestrator.diagnose.differences.finding import differences_between
 from orchestrator.diagnose.explain import locate
-from orchestrator.diagnose.testbed import SearchOptions, run_search
+from orchestrator.diagnose.starting import SearchOptions, run_search
 from orchestrator.diagnose.tracers import tracer_for
 from orchestrator.diagnose.why import subject_of
 from orchestrator.diagnose.why.causes import slowdown_between

@@ -24,6 +24,7 @@ class Case(NamedTuple):
     answer: tuple[str, str]  # the package, and its first bad release
     script: str
     options: tuple[str, ...] = ()
+    python: str = sys.executable
 
 
 def timed(set_up, work):
@@ -72,6 +73,35 @@ CASES = {
             "[table['step'][i] for i in range(100)]",
         ),
         TIMED,
+    ),
+    "einops": Case(
+        "pytorch/pytorch#153476",
+        "torch numpy einops==0.6.1",
+        ("2025-03-01", "2025-05-15"),
+        ("torch", "2.7.0"),
+        """
+        import einops, torch
+        def halves(x):
+            return einops.reduce(x, "b c (h 2) -> b c h", "max")
+        torch.compile(halves, fullgraph=True, backend="eager")(torch.ones(2, 3, 8))
+        """,
+    ),
+    "neighbours": Case(
+        "scikit-learn/scikit-learn#23427",
+        "scikit-learn",
+        ("2020-09-01", "2022-06-01"),
+        ("scikit-learn", "0.24.0"),
+        timed(
+            """
+            import numpy
+            from sklearn.neighbors import NearestNeighbors
+            draw = numpy.random.default_rng(0).normal
+            points = draw(size=(8000, 2)) @ draw(size=(2, 20))
+            """,
+            "NearestNeighbors().fit(points).kneighbors(points)",
+        ),
+        TIMED,
+        "3.8",
     ),
     "markupsafe": Case(
         "pallets/markupsafe#288",
@@ -129,7 +159,7 @@ def ask(case, folder):
     (job / "job.py").write_text(textwrap.dedent(case.script))
     for side, day in zip(("old", "new"), case.days, strict=True):
         uv, venv = [find_uv_bin(), "--quiet"], folder / side
-        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, venv], check=True)
+        subprocess.run([*uv, "venv", "--clear", "--python", case.python, venv], check=True)
         install = ["pip", "install", "--compile-bytecode", "--python", venv]
         subprocess.run([*uv, *install, "--exclude-newer", day, *case.wanted.split()], check=True)
     why = [sys.executable, "-m", "orchestrator", "why", "../old", "../new", *case.options]
@@ -154,7 +184,9 @@ def main(folder, *names):
         likely = [each["axis"].removeprefix("pip.") for each in report["likely"][:1]]
         times = ", ".join(f"{what} {at:.0f} s" for what, at in report["timeline"].items() if at)
         verdict = "right" if is_right else f"WRONG, not {case.answer}"
-        print(f"{name} ({case.report}): {found} is {verdict}; likely {likely}; {times}", flush=True)
+        print(f"{name} ({case.report}): {found} is {verdict}; likely {likely}; {times}")
+        places = (f"{c['name']} at {c['where']}, {c['share']:.0%}" for c in report["calls"])
+        print(f"    {'; '.join(places) or 'no place'}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A plan's cells -> the same cells with their environments, or with why they have none."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..hosts.machine import Machine
@@ -16,6 +16,17 @@ from ..spec.values import variables_of
 from ..store.cache import Built
 from .builder import Builder, BuildOptions, BuildTarget
 from .wheels import capacity_of
+
+_MOST_PACKAGES = 5  # in a title. In a search, dozens move together
+
+
+def _title(axes: Mapping[str, str], telling: Collection[str]) -> str:
+    packages = [axis for axis in axes if axis in telling and family(axis) == "pip"]
+    if len(packages) <= _MOST_PACKAGES:
+        return describe(axes, telling) or "the default environment"
+    return (
+        f"{describe(axes, {*telling} - {*packages})} with {len(packages)} packages swapped".strip()
+    )
 
 
 def build_targets(plan: Plan) -> list[BuildTarget]:
@@ -33,9 +44,7 @@ def build_targets(plan: Plan) -> list[BuildTarget]:
         common = {
             name: value for name, value in first if all((name, value) in other for other in others)
         }
-        targets.append(
-            BuildTarget(request, describe(axes, telling) or "the default environment", axes, common)
-        )
+        targets.append(BuildTarget(request, _title(axes, telling), axes, common))
     return targets
 
 

@@ -24,7 +24,7 @@ def repro(
     output: o.OutputFormat = o.Format.text,
 ) -> None:
     """Write a folder that reproduces a slowdown, with a bug report to file."""
-    from ..diagnose.repro.folder import run_repro
+    from ..diagnose.repro.command import run_repro
     from ..model.question import ExplainQuestion
     from ..plan.planning import Selection
     from ..report.listing import Listing

@@ -10,7 +10,7 @@ from ..model.metrics import METRICS
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..diagnose.testbed import SearchOptions
+    from ..diagnose.starting import SearchOptions
     from ..model.progress import Progress
     from ..model.run import Run
     from ..plan.planning import Selection
@@ -56,7 +56,7 @@ def run_and_report(
     output: o.Format,
     symptom: Symptom | None = None,
 ) -> None:
-    from ..diagnose.testbed import SearchOptions
+    from ..diagnose.starting import SearchOptions
     from ..measure.run_setup import Overrides
     from ..report.publishing import publish
     from ..spec.units import parse_duration, parse_percentage, parse_size

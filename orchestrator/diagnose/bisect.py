@@ -22,8 +22,9 @@ from .differences.ranges import Range, range_of
 from .ends import compare, finding_of
 from .search.bisect import Route, bisect
 from .search.symptom import Ends, Symptom
+from .starting import SearchOptions, run_search
 from .symptoms import symptom_of
-from .testbed import SearchOptions, Testbed, run_search
+from .testbed import Testbed
 
 
 def bisect_over(

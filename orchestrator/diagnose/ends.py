@@ -16,11 +16,12 @@ from ..model.run import Run
 from ..spec.expand import AxisValues
 from ..worker.protocol import Ask
 from .cells import axis_values
+from .round_costs import costs_by_round
 from .search.costs import CostExperiment, Costs
 from .search.symptom import Ends, compare_ends, ends_in
 from .symptoms import by_kind, not_judged, symptom_of
 from .symptoms.judges import JUDGES
-from .testbed import OF_THE_ENDS, Testbed, costs_by_round
+from .testbed import OF_THE_ENDS, Testbed
 
 _OTHER_RANDOM_NUMBERS = (
     "The same seed gives other random numbers in the two cells, so the output may have changed "

@@ -20,9 +20,10 @@ from .ends import finding_of, omissions_at
 from .remedies import Clues, Remedy, remedies_for, switches_read_by
 from .search.costs import Costs
 from .search.cures import BAD, GOOD, Tried, try_cures
+from .starting import SearchOptions, run_search
 from .subject import Subject, find_finding
 from .symptoms import symptom_of
-from .testbed import SearchOptions, Testbed, run_search
+from .testbed import Testbed
 from .tracers import tracer_for
 from .tracers.switches import cures_by_switching
 from .tracers.tracer import Tracer

@@ -25,8 +25,9 @@ from .ends import compare, finding_of
 from .search.isolate import GOOD, Space, confirm, isolate
 from .search.shares import Breakdown, Switched
 from .search.symptom import Ends, ProbeSide
+from .starting import SearchOptions, run_search
 from .symptoms import symptom_of
-from .testbed import SearchOptions, Testbed, run_search
+from .testbed import Testbed
 
 
 def _space(testbed: Testbed, found: Differences, prefers: Callable[[Switched], bool]) -> Space:

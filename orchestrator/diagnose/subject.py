@@ -22,7 +22,8 @@ from ..spec.values import axis_problem
 from ..store.runs import Results, RunFolder
 from ..worker.protocol import Failure
 from ..worker.results import Outcome, Profile
-from .testbed import SearchOptions, Testbed
+from .starting import SearchOptions
+from .testbed import Testbed
 
 
 def failures_in(seen: Outcome) -> list[Failure]:

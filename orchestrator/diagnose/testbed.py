@@ -8,57 +8,41 @@ import contextlib
 import math
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from statistics import median
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ..analysis.observed import Observed
 from ..hosts.machine import Machine
-from ..measure import run_setup
 from ..measure.lockstep import undisturbed_run
 from ..measure.needs import TaskNeeds
 from ..measure.outside_rounds import Workers
-from ..measure.rounds import run_rounds, with_left_jobs
+from ..measure.rounds import run_rounds
 from ..measure.schedule import Measurement
 from ..model.answer import Answer, Gap, Quantity, Why
 from ..model.benchmark import Task, benchmark_names
 from ..model.cell import Cell
-from ..model.errors import MatrixError, UsageError
+from ..model.errors import MatrixError
 from ..model.fingerprint import Fingerprint
-from ..model.metrics import METRICS, costs_in, rounding_of
+from ..model.metrics import METRICS
 from ..model.progress import Progress
-from ..model.question import Question
 from ..model.run import Options, Output, Process, Run
 from ..model.text import digest
-from ..plan.planning import Plan, Selection
+from ..plan.planning import Plan
 from ..runtimes.host import seconds_since_the_start
 from ..runtimes.worker import Unguarded
 from ..spec.expand import AxisValues
-from ..store.runs import Results, RunFolder
+from ..store.runs import RunFolder
 from ..worker import protocol
 from ..worker.results import Outcome
-from .cells import DiskLimit, SearchCells, axis_values
+from .cells import SearchCells, axis_values
+from .round_costs import costs_by_round, widest_gaps
 from .search.costs import Measure, rounding_key
 from .search.symptom import OutOfTime, Point
 
 Kept = TypeVar("Kept")
-RoundCosts = dict[tuple[str, Quantity], float]  # of one round, by cell id
 
 OF_THE_ENDS = "ends"  # begins the name of the rounds that compare them
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    """The options that all searches take."""
-
-    selection: Selection
-    overrides: run_setup.Overrides = field(default_factory=run_setup.Overrides)
-    disk: float | None = None
-    resume: bool = False
-    store: Path | None = None  # for its run, where that is not to go among the results
 
 
 @dataclass(frozen=True)
@@ -69,33 +53,6 @@ class BenchmarkRun:
     output: Output | None = None
     printed: str = ""
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
-
-
-def costs_by_round(run: Run) -> list[RoundCosts]:
-    """Hosts work side by side, so their first rounds make one, and so on."""
-    observed, costs = Observed(run), defaultdict[str, RoundCosts](dict)
-    for process in run.counted_processes():
-        for metric, own in ((metric, costs[process.round]) for metric in METRICS):
-            for name, cost in costs_in(process, metric).items():
-                if not observed.doubt(process.cell, name, metric):
-                    own[process.cell, quantity := Quantity(name, metric)] = cost
-                    if rounding := rounding_of(process, name, metric):
-                        own[process.cell, rounding_key(quantity)] = rounding
-    by_host = defaultdict(list)
-    for end in (end for end in run.rounds if not end.discarded):
-        by_host[end.host].append(costs[end.round])
-    together = zip(*by_host.values(), strict=False)
-    return [{key: cost for own in same for key, cost in own.items()} for same in together]
-
-
-def _widest_gaps(rounds: Sequence[RoundCosts]) -> dict[str, float]:
-    """By benchmark: the log ratio of the slowest cell to the fastest, in the median round."""
-    gaps = defaultdict(list)
-    for costs in rounds:
-        for quantity in {quantity for _, quantity in costs if quantity.metric == "time"}:
-            own = [cost for (_, each), cost in costs.items() if each == quantity]
-            gaps[quantity.benchmark].append(math.log(max(own) / min(own)))
-    return {benchmark: median(own) for benchmark, own in gaps.items()}
 
 
 class Testbed:
@@ -316,7 +273,7 @@ class Testbed:
             if len(stored) < rounds:
                 self._measure(name, values, quantities, rounds - len(stored), own_tasks)
                 stored = costs_by_round(self.part(name.__eq__))
-            self._gaps = _widest_gaps(stored) | self._gaps
+            self._gaps = widest_gaps(stored) | self._gaps
             keys = [*quantities, *map(rounding_key, quantities)]
             wanted = [(p, cell, q) for p, cell in zip(points, ids, strict=True) for q in keys]
             return [{(p, q): own[c, q] for p, c, q in wanted if (c, q) in own} for own in stored]
@@ -411,47 +368,3 @@ class Testbed:
             return [None] * len(cells)
 
         return self.remember([[self.cell(each).id for each in cells], repr(request)], find, all)
-
-
-def _check_same_question(asked: Question, stored: Question | None) -> None:
-    for name, value in asdict(asked).items():
-        if value and value != getattr(stored, name):
-            raise UsageError(f"--resume keeps the search's own {name}; leave one of the two out")
-
-
-def run_search(
-    kind: str,
-    question: Question,
-    search: SearchOptions,
-    progress: Progress,
-    work: Callable[[Testbed], object],
-) -> Run:
-    """`work` fills the testbed's answer. A resumed search has its question in its run's header."""
-    machine, selection = Machine(), search.selection
-    start = run_setup.start(kind, selection, search.overrides, search.resume, machine, progress)
-    if run := start.resumed:
-        _check_same_question(question, run.header.question)
-    else:
-        run = run_setup.new_run(start.plan, [], start.options, selection.file, kind)
-        run = replace(run, header=replace(run.header, question=question))
-    folder = Results(search.store or selection.results_folder).folder(run.header.id)
-    disk = DiskLimit(machine, run.header.id, search.disk, progress)
-    cells = SearchCells(run, start.plan, machine, disk, progress)
-    with folder.writing():
-        testbed = Testbed(with_left_jobs(run, folder, progress), folder, cells, machine, progress)
-        testbed.say(start.plan.choices)
-        try:
-            with contextlib.suppress(OutOfTime):
-                work(testbed)
-        except MatrixError:
-            if not (start.resumed or testbed.run.processes):
-                folder.discard()
-            raise
-        disk.keep_to_it()
-        if testbed.answer.why:
-            testbed.conclude_why(
-                timeline={**testbed.why.timeline, "end": round(seconds_since_the_start(), 1)}
-            )
-        is_complete = testbed.answer.complete and not testbed.was_cut_short
-        testbed.conclude(complete=is_complete, has_ended=True)
-        return folder.read()

@@ -10,7 +10,7 @@ from ..analysis.nightly import typed_cell
 from ..build.builder import BuildOptions
 from ..build.cells import announce, build_cells
 from ..diagnose.bisect import run_bisect
-from ..diagnose.testbed import SearchOptions
+from ..diagnose.starting import SearchOptions
 from ..hosts.machine import Machine
 from ..measure import rounds, run_setup
 from ..model.axes import describe

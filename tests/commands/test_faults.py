@@ -15,7 +15,7 @@ import pytest
 
 from orchestrator import cli
 from orchestrator.diagnose import why
-from orchestrator.diagnose.testbed import SearchOptions
+from orchestrator.diagnose.starting import SearchOptions
 from orchestrator.diagnose.why import run_why
 from orchestrator.model.progress import Silent
 from orchestrator.model.question import WhyQuestion

@@ -17,7 +17,7 @@ from orchestrator.diagnose import explain
 from orchestrator.diagnose.calls.programs import call_text, minimal_script, program_for
 from orchestrator.diagnose.calls.shares import other_leads
 from orchestrator.diagnose.search.symptom import OutOfTime
-from orchestrator.diagnose.testbed import SearchOptions
+from orchestrator.diagnose.starting import SearchOptions
 from orchestrator.model.progress import Silent
 from orchestrator.model.question import ExplainQuestion
 from orchestrator.plan.planning import Selection

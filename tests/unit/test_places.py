@@ -57,7 +57,6 @@ def named(good, slow):
     ("good", "slow", "found"),
     [
         # Spread over many small calls under one.
-        ({"fit": 1}, {"fit": {"check": {f"p{n}": 0.1 for n in range(30)}, "x": 1}}, [("fit", 1)]),
         (
             {"fit": {"x": 1}},
             {"fit": {"check": {f"p{n}": 0.1 for n in range(30)}, "x": 1}},

@@ -64,9 +64,8 @@ def _format(_: RecordedCall, tensor: Tensor) -> str | None:
     return ("contiguous" if tensor.is_contiguous else "channels-last") if is_telling else None
 
 
-def _has_subnormals(seen: Profile) -> str | None:
-    kinds = {tensor.data.kind for call in _calls(seen) for tensor in call.all_tensors}
-    return ("many" if "subnormal" in kinds else "few") if kinds else None
+def _subnormals(_: RecordedCall, tensor: Tensor) -> str:
+    return "many" if tensor.data.kind == "subnormal" else "few"
 
 
 _TRAITS: Mapping[str, Callable[[Profile], str | None]] = {
@@ -78,7 +77,7 @@ _TRAITS: Mapping[str, Callable[[Profile], str | None]] = {
     "attention mask": _mask,
     "memory format": lambda seen: _mostly(seen, _format),
     "gradients": lambda seen: _mostly(seen, lambda c, _: "recorded" if c.grad_enabled else "off"),
-    "subnormal numbers": _has_subnormals,
+    "subnormal numbers": lambda seen: _mostly(seen, _subnormals),
     "compiled": lambda seen: "yes" if seen.graphs else "no",
 }
 # Each with the least difference that counts, and how it is written.

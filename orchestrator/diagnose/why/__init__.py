@@ -14,8 +14,9 @@ from ..differences.difference import Differences
 from ..differences.finding import differences_between
 from ..explain import find_cures, locate
 from ..repro.folder import write_repro_in_the_run
+from ..starting import SearchOptions, run_search
 from ..subject import Subject
-from ..testbed import SearchOptions, Testbed, run_search
+from ..testbed import Testbed
 from ..tracers import tracer_for
 from .causes import find_causes, slowdown_between
 from .draft import Draft
