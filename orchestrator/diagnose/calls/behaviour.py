@@ -68,7 +68,7 @@ def _subnormals(_: RecordedCall, tensor: Tensor) -> str:
     return "many" if tensor.data.kind == "subnormal" else "few"
 
 
-_TRAITS: Mapping[str, Callable[[Profile], str | None]] = {
+TRAITS: Mapping[str, Callable[[Profile], str | None]] = {
     DTYPE: _dtype,
     "autocast": lambda seen: _mostly(
         seen, lambda c, _: (c.autocast or "off").removeprefix("torch.")
@@ -115,7 +115,7 @@ def changed_options(good: Profile, slow: Profile) -> dict[str, object]:
 
 
 def differences_in_behaviour(good: Profile, slow: Profile) -> Iterator[Behaviour]:
-    for what, read in _TRAITS.items():
+    for what, read in TRAITS.items():
         if (old := read(good)) and (new := read(slow)) and old != new:
             yield Behaviour(what, old, new)
     yield from _shapes(good, slow)

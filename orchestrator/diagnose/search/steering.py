@@ -42,4 +42,5 @@ class Steered(Generic[Point]):
     ) -> Placed:
         if self.is_trusted and (side := self.hint(probe)):
             return Placed(side)
+        self.is_trusted = False  # or each probe would cost both
         return self.symptom.place(probe, ends, quantity, gap)

@@ -30,6 +30,7 @@ class Tracer:
         self.testbed, self.subject, self.gap = testbed, subject, subject.gap
         self.task, observed = testbed.task_of(subject.benchmark), Observed(subject.run)
         self.results = [observed.result(cell.id, subject.benchmark) for cell in subject.cells]
+        self.asked = self.task, Profiled()  # for what was `seen`
         self.guilty: list[RecordedCall] = []  # the likeliest first
         # A small compiled program that shows the change, and the least `symptom` that does.
         self._trial: tuple[str, float | str] | None = None
@@ -53,7 +54,7 @@ class Tracer:
         return replace(self.task, metric=None, output=None) if is_a_command else self.task  # type: ignore[call-arg]
 
     def _inspect(self, task: Task, how: Profiled) -> Inspected | None:
-        testbed, ends = self.testbed, self.subject.ends
+        testbed, ends, self.asked = self.testbed, self.subject.ends, (task, how)
         testbed.progress.show("looking into both cells", 0, 1)
         both = testbed.observe_each(ends, [task], how)
         if any(not seen.profiles and failures_in(seen) for seen in both) and how.follows_steps:

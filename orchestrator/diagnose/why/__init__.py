@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...analysis.cells import summarize
 from ...measure.run_setup import latest_of
-from ...model.answer import Gap, Why
+from ...model.answer import Explanation, Gap, Why
 from ...model.errors import UsageError
 from ...model.progress import Progress
 from ...model.question import WhyQuestion
@@ -23,7 +23,7 @@ from .draft import Draft
 from .first_answer import give_a_first_answer
 from .first_look import FirstLook, first_look
 from .since import find_first_bad_values
-from .ways_back import established
+from .ways_back import check_the_pins, established
 
 
 def subject_of(testbed: Testbed, found: Differences, look: FirstLook, gap: Gap) -> Subject:
@@ -32,6 +32,10 @@ def subject_of(testbed: Testbed, found: Differences, look: FirstLook, gap: Gap) 
     blamed = [cause.axis for cause in testbed.why.causes]
     seen = {name: own for name, own in vars(look).items() if name not in ("sides", "gap")}
     return Subject(testbed.run, cells, ends, benchmark, gap, blamed, **seen)
+
+
+def _in_short(found: Explanation) -> object:
+    return [(call.name, call.status) for call in found.calls], found.diverges
 
 
 def _why(testbed: Testbed, draft: Draft) -> None:
@@ -53,13 +57,20 @@ def _why(testbed: Testbed, draft: Draft) -> None:
     if not (proved := find_causes(testbed, found, likeliest, gap, ends, question.compile)):
         return None
 
+    check_the_pins(testbed, look.sides)
     subject = subject_of(testbed, found, look, proved.ends.gaps[0])
     seen, place = testbed.answer.explanation, locate(tracer := tracer_for(testbed, subject))
-    if not seen or list(where_lines(seen)) != list(where_lines(place)):
+    if not seen or _in_short(seen) != _in_short(place):
         testbed.tell("where", where_lines(place))
-    since = find_first_bad_values(testbed, proved, look, question.compile)
-    find_cures(tracer, place, established(testbed, proved, look.sides))
-    testbed.tell(None, cure_lines(testbed.why, testbed.answer.explanation, summarize(testbed.run)))
+    find_cures(tracer, place, established(testbed, proved))
+    testbed.tell(
+        None,
+        cure_lines(
+            replace(testbed.why, causes=()), testbed.answer.explanation, summarize(testbed.run)
+        ),
+    )
+    since = find_first_bad_values(testbed, proved, tracer, question.compile)
+    check_the_pins(testbed, look.sides)  # now for the last good release
     return write_repro_in_the_run(testbed, subject, since, question.with_my_files)
 
 

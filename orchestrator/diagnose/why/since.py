@@ -1,6 +1,6 @@
 """Bisects each cause, in the cells that `why` has found to show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,20 +16,18 @@ from ...spec.dependencies import BUILT_FOR_ONE_TORCH, COMES_WITH_TORCH, GIVES_WA
 from ...spec.expand import AxisValues
 from ...spec.values import is_nvcr, is_path, numbers, parse_torch
 from ...store.runs import RunFolder
-from ...worker.protocol import Ask, Profiled
-from ...worker.results import Profile
 from ..bisect import bisect_over
-from ..calls.works import Works, telling_names
 from ..cells import axis_values
 from ..differences.difference import NEITHER, REST, Difference, Differences
 from ..differences.ranges import range_of
 from ..repro.folder import Since
 from ..search.bisect import narrowed
-from ..search.steering import PLAIN_RATIO, Hint, Steered, by_kernels, by_time
+from ..search.steering import Steered
 from ..search.symptom import Ends, Symptom, compare_ends
 from ..symptoms import symptom_of
 from ..testbed import Testbed
-from .first_look import FirstLook
+from ..tracers.hints import hint_for
+from ..tracers.tracer import Tracer
 
 
 @dataclass(frozen=True)
@@ -113,41 +111,8 @@ def _amend(testbed: Testbed, axis: str, **changes: Any) -> None:
     testbed.conclude_why(causes=tuple(causes))
 
 
-def _steering(
-    testbed: Testbed, look: FirstLook, cell_of: Callable[[str], AxisValues]
-) -> Callable[[Symptom[str]], Symptom[str]]:
-    """By the shrunken call, or else by kernels that only one side runs. There must be one cause."""
-    task, found = testbed.run.header.tasks[0], testbed.answer.explanation
-    call = (
-        next((c for c in found.calls[:1] if c.program and c.share > 0.5), None) if found else None
-    )
-
-    def by_the_call(candidate: str) -> Hint:
-        assert call
-        asked = Ask("screen", {"sources": {"call": call.program}})
-        (own,) = testbed.ask_each([cell_of(candidate)], asked)
-        ends = call.replay_seconds or call.seconds
-        return by_time(ends, own["call"]["device"]) if own else None
-
-    def works_in(profile: Profile) -> Works:
-        return profile.kernels or profile.operators
-
-    def by_its_kernels(candidate: str) -> Hint:
-        own = testbed.observe(cell_of(candidate), [task], Profiled()).profiles.get(task.name)
-        return by_kernels(telling, works_in(own)) if own else None
-
-    seen = look.inspected if look.gap else None
-    telling = (
-        telling_names(works_in(seen.good), works_in(seen.slow)) if seen else (frozenset[str](),) * 2
-    )
-    is_plain = call and call.status == "proved" and (call.ratio or 1) >= PLAIN_RATIO
-    if testbed.why.causes[1:] or not (is_plain or any(telling)):
-        return lambda symptom: symptom
-    return lambda symptom: Steered(symptom, by_the_call if is_plain else by_its_kernels)
-
-
 def _steps_of(
-    testbed: Testbed, proved: Proved, axis: str, look: FirstLook, may_compile: bool
+    testbed: Testbed, proved: Proved, axis: str, tracer: Tracer, may_compile: bool
 ) -> list[BisectStep]:
     """The largest first."""
     found, account, whole = proved.found, proved.account, proved.ends
@@ -202,7 +167,11 @@ def _steps_of(
         tried = len({each.candidate for each in path if each.side != "broken"})
         _amend(testbed, axis, tried=tried, narrowed=narrowed(route, path))
 
-    steered, kinds = _steering(testbed, look, cell_of), [ends] if ends.gaps else []
+    def steered(symptom: Symptom[str]) -> Symptom[str]:
+        hint = None if testbed.why.causes[1:] else hint_for(tracer)
+        return Steered(symptom, lambda candidate: hint(cell_of(candidate))) if hint else symptom
+
+    kinds = [ends] if ends.gaps else []
     bisection, findings = bisect_over(testbed, candidates, route, kinds, cell_of, steered, hear)
     if bisection.steps or not testbed.was_cut_short:
         _amend(testbed, axis, narrowed=None)
@@ -222,13 +191,13 @@ def _steps_of(
 
 
 def find_first_bad_values(
-    testbed: Testbed, proved: Proved, look: FirstLook, may_compile: bool
+    testbed: Testbed, proved: Proved, tracer: Tracer, may_compile: bool
 ) -> Since:
     """Returns the largest cause's."""
     since = None
     for place, axis in enumerate(cause.axis for cause in testbed.why.causes):
         try:
-            steps = _steps_of(testbed, proved, axis, look, may_compile)
+            steps = _steps_of(testbed, proved, axis, tracer, may_compile)
         except MatrixError as error:
             testbed.note(f"No first bad value of {axis} was found: {error}.")
             continue

@@ -48,10 +48,13 @@ def _later_release(testbed: Testbed, proved: Proved, cause: Cause) -> Iterator[R
             yield Remedy(cause.axis, newest, "it is the newest release")
 
 
-def established(testbed: Testbed, proved: Proved, sides: Sequence[Side]) -> Established:
+def check_the_pins(testbed: Testbed, sides: Sequence[Side]) -> None:
     causes = tuple(with_its_pin_checked(c, sides[0], sides[1]) for c in testbed.why.causes)
     testbed.conclude_why(causes=causes)
-    if len(causes) != 1:
+
+
+def established(testbed: Testbed, proved: Proved) -> Established:
+    if len(causes := testbed.why.causes) != 1:
         return Established(proved.account.cleared)
     later = _later_release(testbed, proved, causes[0])
     return Established(proved.account.cleared, list(_undone(proved, causes[0])), list(later))
