@@ -24,9 +24,8 @@ def _title(axes: Mapping[str, str], telling: Collection[str]) -> str:
     packages = [axis for axis in axes if axis in telling and family(axis) == "pip"]
     if len(packages) <= _MOST_PACKAGES:
         return describe(axes, telling) or "the default environment"
-    return (
-        f"{describe(axes, {*telling} - {*packages})} with {len(packages)} packages swapped".strip()
-    )
+    others = describe(axes, {*telling} - {*packages})
+    return f"{others} {len(packages)} other packages".strip()
 
 
 def build_targets(plan: Plan) -> list[BuildTarget]:

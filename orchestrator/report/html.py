@@ -149,6 +149,9 @@ def render(report: Report, width: int | None = None) -> str:
         label_of=label_of,
         tables=report.tables if is_search else [],
         times=time_bars(explained) if explained else charts.Cut([]),
+        code_diffs=[
+            (c.name, c.code_diff) for c in (explained.calls if explained else ()) if c.code_diff
+        ],
         paths=charts.paths(report),
         effects=charts.effects(report),
         differences=charts.differences(report),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import threading
 from typing import Any, Callable, Iterator, Mapping
 
 Handler = Callable[[Any, Any, Mapping[str, Any]], Any]  # it must make the call, too
@@ -47,7 +48,7 @@ def tensors_in(torch: Any, value: Any, depth: int = 3) -> Iterator[Any]:
 
 class TorchCalls:
     def __init__(self, torch: Any, handle: Handler) -> None:
-        self._pid = os.getpid()
+        self._pid, self._thread = os.getpid(), threading.get_ident()
         self._is_wanted = self._is_entered = self._is_within = False
 
         class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -67,7 +68,8 @@ class TorchCalls:
     @property
     def is_watching(self) -> bool:
         """Not within a call, since torch takes the mode away until that returns."""
-        return self._is_wanted and not self._is_within and os.getpid() == self._pid
+        is_here = (os.getpid(), threading.get_ident()) == (self._pid, self._thread)
+        return self._is_wanted and not self._is_within and is_here
 
     def start(self) -> None:
         self._is_wanted = True
