@@ -35,6 +35,7 @@ def bisect_over(
     cell_of: Callable[[str], AxisValues],
     steered: Callable[[Symptom[str]], Symptom[str]] = lambda symptom: symptom,
     hear: Callable[[Probe], None] = lambda _: None,
+    least_share: float = 0.0,
 ) -> tuple[Bisection, list[Finding]]:
     """`kinds` says how the route's ends differ, for each kind of symptom."""
     axis, found, findings = candidates.axis, Bisection(candidates.axis, *candidates.ends), []
@@ -64,6 +65,7 @@ def bisect_over(
             candidates.finer,
             tell,
             lambda c: testbed.cells.want_clean(cell_of(c)),
+            least_share,
         )
         observed, steps = Observed(testbed.run), []
         for step in outcome.steps:

@@ -181,6 +181,14 @@ def test_the_shrunken_call_steers_a_bisect():
     assert (len(measure.tried), by_time((1.0, 8.0), 3.0)) == (4, None)
 
 
+@pytest.mark.parametrize(("ratio", "found"), [(1.25, ["40"]), (2, ["10", "40"])])
+def test_why_spends_no_second_bisect_on_a_minor_step(ratio, found):
+    measure, route = planted(history({10: ratio, 40: 2})), list(map(str, range(64)))
+    ends = compare_ends(symptom := Costs(measure, Options()), "0", "63", [WORK])
+    steps = bisect(route, symptom, ends, least_share=0.4).steps
+    assert [step.first_bad for step in steps] == found
+
+
 def test_the_range_that_probes_have_left_is_told_as_unconfirmed():
     path = [
         Probe(c, "w", side, None, 0) for c, side in (("c", "good"), ("e", "bad"), ("d", "broken"))

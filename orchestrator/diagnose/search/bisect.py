@@ -58,8 +58,9 @@ class _Bisecting:
         ends: Ends,
         tell: Callable[[Probe], None],
         rebuild: Callable[[str], bool],
+        least_share: float,
     ) -> None:
-        self._rebuild = rebuild
+        self._rebuild, self._least_share = rebuild, least_share
         self._route, self._symptom, self._gaps, self._tell = route, symptom, ends.contrasts, tell
         self._narrower = Narrower(symptom, ends.contrasts, tell=self._heard)
         self._narrowings = Counter[Quantity]()
@@ -172,6 +173,14 @@ class _Bisecting:
             self._waiting.append(replace(stretch, quantities=stretch.quantities[1:]))
             raise
 
+    def _is_worth_searching(self, stretch: _Stretch) -> bool:
+        steps = self.outcome.steps
+        return any(
+            abs(rise / self._gap(quantity)) >= self._least_share
+            or sum(step.share for step in steps if step.quantity == quantity) < _EXPLAINED[0]
+            for quantity, rise in stretch.rises.items()
+        )
+
     def _reconcile(self) -> None:
         """Holds the steps against the whole change. One that a later step undoes is no cause."""
         outcome, place = self.outcome, {candidate: i for i, candidate in enumerate(self._route)}
@@ -200,7 +209,8 @@ class _Bisecting:
             self._waiting.append(_Stretch(0, len(route) - 1, tuple(rises), levels, rises))
         try:
             while self._waiting:
-                self._search(self._waiting.pop(0))
+                if self._is_worth_searching(stretch := self._waiting.pop(0)):
+                    self._search(stretch)
         except OutOfTime:
             outcome.out_of_time = True
             for stretch, quantity in (
@@ -220,10 +230,12 @@ def bisect(
     finer: Callable[[str, str], Iterable[Route]] = lambda *_: (),
     tell: Callable[[Probe], None] = lambda _: None,
     rebuild: Callable[[str], bool] = lambda _: False,
+    least_share: float = 0.0,
 ) -> BisectOutcome:
     """`finer` gives routes that lie inside a step. The first whose ends show that step is taken.
 
     `rebuild` replaces an incremental build with a clean one, and says whether it had to.
+    Once most of the change is placed, a part of it below `least_share` is not searched.
     """
 
     def inside(steps: Sequence[BisectStep]) -> BisectOutcome:
@@ -232,12 +244,12 @@ def bisect(
             for each in finer(steps[0].last_good, steps[0].first_bad):
                 own = compare_ends(symptom, each[0], each[-1], list(rises))
                 if (own := own.only("slower" if max(rises.values()) > 0 else "faster")).gaps:
-                    return bisect(each, symptom, own, finer, tell, rebuild)
+                    return bisect(each, symptom, own, finer, tell, rebuild, least_share)
         except OutOfTime:
             return BisectOutcome(out_of_time=True)
         return BisectOutcome()
 
-    outcome = _Bisecting(route, symptom, ends, tell, rebuild).run()
+    outcome = _Bisecting(route, symptom, ends, tell, rebuild, least_share).run()
     by_pair: dict[tuple[str, str], list[BisectStep]] = {}
     for step in outcome.steps:
         by_pair.setdefault((step.last_good, step.first_bad), []).append(step)

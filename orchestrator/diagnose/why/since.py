@@ -21,13 +21,15 @@ from ..cells import axis_values
 from ..differences.difference import NEITHER, REST, Difference, Differences
 from ..differences.ranges import range_of
 from ..repro.folder import Since
-from ..search.bisect import narrowed
+from ..search.bisect import NEGLIGIBLE, narrowed
 from ..search.steering import Steered
 from ..search.symptom import Ends, Symptom, compare_ends
 from ..symptoms import symptom_of
 from ..testbed import Testbed
 from ..tracers.hints import hint_for
 from ..tracers.tracer import Tracer
+
+_A_MINOR_PART = 0.4  # of a cause's change. Each step takes a whole bisect, and `bisect` finds all
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,9 @@ def _steps_of(
         return Steered(symptom, lambda candidate: hint(cell_of(candidate))) if hint else symptom
 
     kinds = [ends] if ends.gaps else []
-    bisection, findings = bisect_over(testbed, candidates, route, kinds, cell_of, steered, hear)
+    bisection, findings = bisect_over(
+        testbed, candidates, route, kinds, cell_of, steered, hear, _A_MINOR_PART
+    )
     if bisection.steps or not testbed.was_cut_short:
         _amend(testbed, axis, narrowed=None)
     _export(
@@ -202,6 +206,10 @@ def find_first_bad_values(
             testbed.note(f"No first bad value of {axis} was found: {error}.")
             continue
         testbed.note(*(another_step(axis, step) for step in steps[1:]))
+        if steps and steps[0].ratio and (left := 1 - sum(s.share for s in steps)) > NEGLIGIBLE:
+            testbed.note(
+                f"{left:.0%} of that change came in other releases; `matrix bisect` finds them."
+            )
         for step in steps[:1]:
             _amend(testbed, axis, last_good=step.last_good, first_bad=step.first_bad)
             _amend(testbed, axis, between=step.untested, subject=step.subject)
