@@ -123,8 +123,8 @@ def find_cures(
         *tracer.inductor_remedies(),
         *known.remedies,
     ]
-    done = {(cure.axis, cure.value) for cure in known.cures}
-    remedies = [each for each in remedies if each.is_held or (each.axis, each.value) not in done]
+    done = {cure.axis for cure in known.cures}
+    remedies = [each for each in remedies if each.is_held or each.axis not in done]
     held = {each.axis for each in remedies if each.is_held}
     cures = [cure for cure in known.cures if cure.axis not in held]
     cures += (switched := cures_by_switching(tracer, remedies))

@@ -346,10 +346,18 @@ class Testbed:
         return self._outcomes(tasks, cells, find)
 
     def observe_each(
-        self, cells: Sequence[AxisValues], tasks: Sequence[Task], how: protocol.How
+        self,
+        cells: Sequence[AxisValues],
+        tasks: Sequence[Task],
+        how: protocol.How,
+        at_once: bool = False,
     ) -> list[Outcome]:
         """Runs the tasks once, outside any round. With none, it takes the fingerprint."""
-        return self._outcomes((tasks, how), cells, lambda: self._workers(cells, tasks).observe(how))
+        needs = self._needs_on(self.cell(cells[0]).host)
+        at_once &= not any(task.name in needs.tight | needs.alone for task in tasks)
+        return self._outcomes(
+            (tasks, how, at_once), cells, lambda: self._workers(cells, tasks).observe(how, at_once)
+        )
 
     def observe(self, values: AxisValues, tasks: Sequence[Task], how: protocol.How) -> Outcome:
         return self.observe_each([values], tasks, how)[0]

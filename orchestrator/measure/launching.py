@@ -12,7 +12,7 @@ from ..model.cell import Cell
 from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
-from ..model.metrics import OUTPUT
+from ..model.metrics import FAILURE, OUTPUT
 from ..model.run import SEARCHES, Header
 from ..model.text import digest
 from ..plan.devices import choose_devices
@@ -104,9 +104,11 @@ def launcher_for(
     def job(cell: Cell, device: Device) -> Job:
         own = job_for(cell, header.tasks, files, placement, device, devices, header.cells)
         own = own._replace(watches_idle=header.kind not in SEARCHES, writable=mounts.writable)
-        own = own._replace(
-            watches_numbers=header.kind in SEARCHES and OUTPUT in header.options.check
-        )
+        if header.kind in SEARCHES:
+            check = set(header.options.check)
+            own = own._replace(
+                watches_numbers=OUTPUT in check, may_be_cold=check <= {OUTPUT, FAILURE}
+            )
         if own.is_container:
             return own
         byte_code, downloads = machine.cache.folder("byte-code"), folder_of_this_command()

@@ -99,8 +99,8 @@ class Workers:
                 Interleaver(together, needs, rules, random.Random(options.seed)).run(tasks)
             return [_unless_lost(Worker.outcome, member) for member in members]
 
-    def observe(self, how: p.How) -> list[Outcome]:
-        """One after another. With no tasks, they take their fingerprints."""
+    def observe(self, how: p.How, at_once: bool) -> list[Outcome]:
+        """With no tasks, they take their fingerprints. `at_once` suits what takes no turns."""
 
         def run(worker: Worker) -> Outcome:
             worker.run([task.name for task in self.header.tasks], how)
@@ -109,8 +109,13 @@ class Workers:
             with contextlib.closing(worker):  # it holds the device
                 return worker.finish()
 
-        with self._started(surveys=bool(self.header.tasks)) as (members, most):
+        with self._started(surveys=bool(self.header.tasks), may_be_cold=True) as (members, most):
             self._import_torch(members, most)
+            if at_once and len(members) <= most:
+                tell_all(members[:1], p.Hold())
+                for task in self.header.tasks:
+                    tell_all(members, p.Begin(task.name, how))
+                return [_unless_lost(Worker.finish, member) for member in members]
             return [_unless_lost(run, member) for member in members]
 
     def ask(self, request: p.Ask | p.ListPackages, at_once: bool) -> list[Any]:

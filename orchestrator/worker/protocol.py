@@ -108,6 +108,7 @@ class Job(NamedTuple):
     watches_reads: bool = False  # to tell which of the user's files it needs
     surveys: bool = False  # after its timing, each task tells what it imported and read
     profiles_last: bool = False  # and has some more of its steps profiled
+    may_be_cold: bool = False  # no time of it counts, so a script that compiled need not run again
     watches_numbers: bool = False  # a script is seeded, and its loss and gradients are its output
     locks: str = ""  # the folder of the machine's
     shell: Sequence[str] = ()  # what `matrix shell` runs

@@ -69,7 +69,7 @@ def _timed(
 def _compile_logs(testbed: Testbed, ends: Ends, script: str, like: Task) -> dict[str, str]:
     """As TORCH_TRACE writes them, for tlparse."""
     line = f"TORCH_TRACE=logs python {MINIMAL} >/dev/null 2>&1; cat logs/*"
-    both = testbed.observe_each(ends, [script_task(script, like, line)], Timed())
+    both = testbed.observe_each(ends, [script_task(script, like, line)], Timed(), at_once=True)
     logs = (seen.log.partition("\n")[2] for seen in both)
     return {
         f"{side}/compile.log": log

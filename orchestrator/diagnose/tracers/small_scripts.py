@@ -58,7 +58,7 @@ def shown_by(
             testbed.task_of(subject.benchmark),
             f"python {MINIMAL} 2>errors || {{ cat errors; exit 1; }}",
         )
-        both = testbed.observe_each(ends, [task], Timed())
+        both = testbed.observe_each(ends, [task], Timed(), at_once="perf_counter" not in script)
         good, bad = (
             next((f.text for f in failures_in(seen)), seen.log.partition("\n")[2].strip())
             for seen in both

@@ -14,13 +14,18 @@ from ...model.fingerprint import ChangedFacts, ranked
 from ...model.metrics import METRICS
 from ...report.wording import sentence
 from ...worker.protocol import Ask, Profiled
-from ...worker.results import CallLog, RecordedCall
+from ...worker.results import CallLog, Outcome, RecordedCall
 from ..calls.behaviour import changed_options, differences_in_behaviour
 from ..remedies import Remedy
 from ..subject import Inspected, Subject, failures_in
 from ..testbed import Testbed
 
 _FEW_OPTIONS = 2  # that differ, and so are each worth a trial on the workload
+
+
+def _has_broken(seen: Outcome) -> bool:
+    has_raised = any(profile.raised for profile in seen.profiles.values())
+    return bool(failures_in(seen)) and (has_raised or not seen.profiles)
 
 
 class Tracer:
@@ -56,13 +61,14 @@ class Tracer:
     def _inspect(self, task: Task, how: Profiled) -> Inspected | None:
         testbed, ends, self.asked = self.testbed, self.subject.ends, (task, how)
         testbed.progress.show("looking into both cells", 0, 1)
-        both = testbed.observe_each(ends, [task], how)
-        if any(not seen.profiles and failures_in(seen) for seen in both) and how.follows_steps:
-            both = testbed.observe_each(ends, [task], how)  # a profiler can take its process down
+        at_once = how.subject in ("numbers", "memory")  # which time nothing
+        both = testbed.observe_each(ends, [task], how, at_once)
+        # Memory may have run short, and a profiler now and then takes its process down.
+        if how.subject != "crash" and any(map(_has_broken, both)):
+            both = testbed.observe_each(ends, [task], how)
         for side, seen in zip(("good", "slow"), both, strict=True):
             failures = failures_in(seen)
-            is_broken = any(each.raised for each in seen.profiles.values()) or not seen.profiles
-            if is_broken and failures and how.subject != "crash":
+            if _has_broken(seen) and how.subject != "crash":
                 self._problem = f"The {side} cell could not be looked into: {failures[0].text}"
                 return None
             has_no_steps = any(failure.kind == "no steps" for failure in failures)

@@ -131,7 +131,7 @@ class ScriptRunner:
     def _end(self, execution: Execution) -> tuple[Ended, Execution]:
         task, job, notes = self._task, self._job, self._notes
         results = judging.results(task, job, execution, notes.secrets)
-        has_compiled = _count_files(self._caches) > self._cached
+        has_compiled = _count_files(self._caches) > self._cached and not job.may_be_cold
         if has_compiled and _would_hold_compiling(task, execution) and isinstance(self._how, Timed):
             execution = Running(task, job, self._variables, self._guard, Timed()).finish()
             warm = judging.results(task, job, execution, notes.secrets)
