@@ -99,7 +99,7 @@ class Workers:
                 Interleaver(together, needs, rules, random.Random(options.seed)).run(tasks)
             return [_unless_lost(Worker.outcome, member) for member in members]
 
-    def observe(self, how: p.How, at_once: bool) -> list[Outcome]:
+    def observe(self, how: p.How, at_once: bool = False) -> list[Outcome]:
         """With no tasks, they take their fingerprints. `at_once` suits what takes no turns."""
 
         def run(worker: Worker) -> Outcome:

@@ -157,7 +157,11 @@ class _Comparison:
             elif found.reason == "rounding":
                 rounded = rounded or (found if found.error and found.is_on_equal_inputs else None)
             elif not self._is_undone(place):
-                yield found
+                # Its result may have been too small a part of what followed to be noticed there.
+                forward = call.forward is not None and self._against_its_twin(
+                    self._calls[call.forward]
+                )
+                yield forward if forward and forward.reason != "rounding" else found
         for place in others:
             if self._is_another_call(call := self._calls[place]) and not self._is_undone(place):
                 near = self._good.nearest(value := self._bad.values[call.outputs[0]])

@@ -123,7 +123,8 @@ class AllocationWatch:
             self._read()
             self._importing, frame.f_trace_lines = f"import {module}", False
             return self._leave_an_import
-        return self._follow if owner in (USER, LIBRARY) else None
+        is_a_record = str(module).startswith("namedtuple_")  # such as ours, made within a call
+        return self._follow if owner in (USER, LIBRARY) and not is_a_record else None
 
     def _leave_an_import(self, frame: FrameType, event: str, _: object) -> Any:
         if event == "return":

@@ -70,10 +70,14 @@ class Ledger(Generic[Place]):
         elif change <= -_GRAIN:
             self._fall(-change, in_torch)
         has_passed = highest > max(level, self._before) + _LARGE  # it came and went in that line
-        if is_a_peak := highest > self._peak + (_LARGE if has_passed else _GRAIN):
-            self._peak, self.at_the_peak = highest, +self._held
+        is_a_peak = highest > self._peak + (_LARGE if has_passed else _GRAIN)
+        if is_a_peak and (
+            has_passed or highest < level + _LARGE
+        ):  # or else it was the last reading
+            self.at_the_peak = +self._held
             if has_passed:
                 self.at_the_peak[place()] += highest - level
+        self._peak = highest if is_a_peak else self._peak
         self._before = level
         return is_a_peak or abs(change) >= _GRAIN
 

@@ -56,7 +56,7 @@ class Places:
             return LIBRARY, path.rpartition(_PACKAGES)[2]
         if is_the_users(path, self._files):
             return USER, os.path.relpath(path, self._folder)
-        if path == "<string>":
+        if path == "<string>" and sys.argv[:1] == ["-c"]:  # otherwise a dataclass's, or the like
             return USER, path
         return (PYTHON, "") if path.startswith(("<", _STANDARD)) else (LIBRARY, path)
 
