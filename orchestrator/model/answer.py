@@ -155,7 +155,7 @@ class Call:
     program: str | None = None  # that was replayed
     clock: str | None = None  # on a GPU: whether those seconds are the `host`'s or the `device`'s
     replaces: str | None = None  # the good cell's kernel or operator
-    caller: str | None = None  # of an import within a library: the user's line that leads to it
+    caller: str | None = None  # of a library's function or import: the user's line that leads to it
     replay_seconds: tuple[float, float] | None = None  # where `seconds` are those of a step
     needs_new_shapes: bool = False
     # Of a kernel in compiled code:

@@ -39,6 +39,7 @@ def test_a_slow_python_function_is_named_and_only_the_files_in_use_go_in(project
     project.run("run")
     (call,) = project.json("explain")["calls"]
     assert (call["name"], call["where"]) == ("tokenize", "myparser.py:4")
+    assert call["caller"] == "bench.py:5"
     assert call["share"] > 0.6
     latest = project.stored().header.id
     printed = project.run("repro", "-o", "bug", "--with-my-files").stdout

@@ -176,7 +176,7 @@ def test_a_slow_dataset_is_named_as_data_loading(project):
     assert (call["name"], call["text"], call["where"]) == (
         "data loading",
         "__getitem__",
-        "bench.py:7",
+        "bench.py:6",
     )
     assert call["share"] > 0.6
 

@@ -123,16 +123,15 @@ def _as_a_call(slow: Tree, grown: Grown, lost: float) -> Call:
     if node.is_loading and node.file.startswith("torch/"):  # a wait for its workers
         return replace(call, name=DATA_LOADING, where=None)
     if node.is_loading:
-        where = call.where if is_the_users(node) else defined
-        return replace(call, name=DATA_LOADING, text=name, where=where)
+        return replace(call, name=DATA_LOADING, text=name, where=defined)
     if node.name.startswith("import "):
         outer = (slow[n] for n in (grown.place, *callers_of(slow, grown.place)))
         first = [n for n in outer if n.name.startswith("import ") and not is_the_users(n)][-1:]
         caller = node.users_line if node.users_line != node.called_at else None
         statement = next((each.name for each in first), None)
         return replace(call, name=node.name, where=node.called_at, caller=caller, text=statement)
-    within = None if is_the_users(node) or not node.users_line else defined
-    return replace(call, within=within, text=node.name if node.name != name else None)
+    call = replace(call, text=node.name if node.name != name else None)
+    return call if is_the_users(node) else replace(call, where=defined, caller=node.users_line)
 
 
 def grown_calls(good: Tree, slow: Tree, lost: float, least: float) -> list[Call]:

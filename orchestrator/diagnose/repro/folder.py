@@ -1,5 +1,6 @@
 """From a change to a folder that shows it without us."""
 
+import gzip
 import json
 import os
 import re
@@ -41,7 +42,7 @@ from .minimal import Minimal, minimal_for
 from .script import metrics_shown, script_for, template
 from .sides import ReproSide, run_py_sides
 
-Files = dict[str, str | bytes | Path]  # by name: the contents, or the file to copy
+Files = dict[str, str | Path]  # by name: the text, or the file to copy
 Since = tuple[str, BisectStep] | None  # an axis, and its first bad value
 
 _SCRIPT, _IN_A_RUN = "time_it.py", "repro"
@@ -241,8 +242,6 @@ def _write(files: Files, data: Mapping[str, Path], target: Path) -> None:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(contents, str):
             (target / name).write_text(redact(contents), encoding="utf-8")
-        elif isinstance(contents, bytes):
-            (target / name).write_bytes(contents)
         elif name.startswith("benchmark/"):  # a copy, so that trimming it leaves the original
             shutil.copy(contents, target / name)
         else:
@@ -280,7 +279,7 @@ def write_repro(
     line = None if launch else _why_line(subject)
     for side, name in zip(sides, TRACES, strict=True) if not minimal else ():
         if (trace := traced / name).exists():
-            files[f"{side.name}/trace.json.gz"] = trace.read_bytes()
+            files[f"{side.name}/trace.json"] = gzip.decompress(trace.read_bytes()).decode()
     for side in sides:
         files |= {n: text for n, text in side.files().items() if launch or n.endswith(".txt")}
         files |= {f"{side.name}/{w.name}": w.path for w in side.own_wheels if with_my_files}

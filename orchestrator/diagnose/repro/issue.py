@@ -32,7 +32,7 @@ _FACTS = ("torch", "commit", "python", "system", "cpu")
 _GPU_FACTS = ("cuda", "cudnn", "cublas", "gpu", "driver")
 _MOST_DIFFERENCES = 25
 _ATTACHED = {
-    "trace.json.gz": "Each side's `trace.json.gz` is from torch's profiler, and Perfetto opens it.",
+    "trace.json": "Each side's `trace.json` is from torch's profiler, and Perfetto opens it.",
     "compile.log": "Each side's `compile.log` is from `TORCH_TRACE`, and `tlparse` reads it.",
 }
 _PACKAGE_LINE = re.compile(r"\[(?:pip3?|conda)\] ([\w.-]+)")

@@ -1,6 +1,7 @@
 """minimal.py: the guilty call by itself, if it shows the change in both cells."""
 
 import base64
+import gzip
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,7 @@ class Minimal:
     gap: Gap | None = None  # of the script itself, where that is timed
     call: Call | None = None
     works: tuple[Work, ...] = ()  # its kernels, or on a CPU its operators
-    files: Mapping[str, str | bytes] = field(default_factory=dict)  # its traces and logs
+    files: Mapping[str, str] = field(default_factory=dict)  # its traces and logs
 
 
 def _timed(
@@ -61,7 +62,11 @@ def _timed(
     times = [f"{with_unit(cost, None, min(costs))} a call" for cost in costs]
     packages = tuple(sorted({*good.required, *slow.required}))
     traces = zip(_SIDES, (good.trace, slow.trace), strict=True)
-    files = {f"{side}/trace.json.gz": base64.b64decode(trace) for side, trace in traces if trace}
+    files = {
+        f"{side}/trace.json": gzip.decompress(base64.b64decode(trace)).decode()
+        for side, trace in traces
+        if trace
+    }
     shown = Shown(script, title, (times[0], times[1]), packages, variables)
     return Minimal(shown, gaps[0], call, worth_showing(works), files)
 
