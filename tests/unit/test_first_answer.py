@@ -50,6 +50,14 @@ def test_a_host_that_was_slower_for_one_profile_gets_no_call_blamed():
     assert profiled_calls(profile((1.0, 0)), profile((1.7, 0), others=1.4), lost=1.0) == []
 
 
+def test_a_profile_that_met_a_busy_machine_blames_neither_torch_nor_hides_python():
+    good = profile((1.0, 0), torch_calls=linear("float32").torch_calls)
+    busy = good._replace(sites=profile((6.0, 0), others=5).sites)
+    assert profiled_calls(good, busy, lost=1.0) == []
+    slow = good._replace(sites=profile((2.0, 0)).sites, functions=python("a.py", 0.9).functions)
+    assert share_out(good, slow, [], None, lost=1.0)[0][0].name == "f"
+
+
 def test_a_host_that_was_faster_for_the_slow_profile_hides_no_call():
     (call,) = profiled_calls(profile((1.0, 0)), profile((1.2, 0), others=0.7), lost=0.5)
     assert (call.name, call.share) == (ATTENTION, pytest.approx(1))

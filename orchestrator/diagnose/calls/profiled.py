@@ -1,5 +1,6 @@
 """Where one profile of each cell puts the lost time, with no replay. Pure."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,10 +28,11 @@ def growth_in_work(good: Profile, slow: Profile) -> float:
     return after - before
 
 
-def _drift(before: Sequence[float], after: Sequence[float], apart: int) -> float:
-    """By how all the others fared."""
+def _drift(before: Sequence[float], after: Sequence[float], apart: int, lost: float) -> float:
+    """By how all the others fared. If they lost far more than the step, the machine was busy."""
     old, new = (sum(own) - own[apart] for own in (before, after))
-    return min(max(new / old, _DRIFTS[0]), _DRIFTS[1]) if old > before[apart] / 4 else 1.0
+    most = math.inf if new - old > 2 * lost else _DRIFTS[1]
+    return min(max(new / old, _DRIFTS[0]), most) if old > before[apart] / 4 else 1.0
 
 
 def _pairs(good: Sequence[Site], slow: Sequence[Site]) -> list[Pair]:
@@ -55,7 +57,7 @@ def _functions(good: Profile, slow: Profile, clock: str, lost: float) -> Iterato
     pairs = _pairs(good.sites, slow.sites)
     before, after = ([sum(getattr(s, clock) for s in pair[n]) for pair in pairs] for n in (0, 1))
     for place, (pair, seconds) in enumerate(zip(pairs, after, strict=True)):
-        was = before[place] * (_drift(before, after, place) if clock == "host" else 1.0)
+        was = before[place] * (_drift(before, after, place, lost) if clock == "host" else 1.0)
         if pair[1] and seconds >= _SURELY_GREW[clock] * was:
             share, on, first = (seconds - was) / lost, clock if slow.kernels else None, pair[1][0]
             call = Call(first.name, "profiled", (was, seconds), (1, 1), share, clock=on)

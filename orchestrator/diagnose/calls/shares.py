@@ -13,6 +13,7 @@ from .python_calls import grown_calls
 from .suspects import NEGLIGIBLE, Suspect
 
 _WORTH_A_MENTION = 0.1  # of the gap, for what no replay proved
+_PLAINLY_GREW = 5
 _OFTEN = 0.3  # of the steps
 _FEWEST_SECONDS = 0.02  # in a whole script. Less is a few samples, which may be chance
 _MUCH_IDLER = 0.2  # of a step
@@ -87,7 +88,7 @@ def has_new_shapes(seen: Profile) -> bool:
 def scaled_to(calls: Sequence[Call], left: float) -> list[Call]:
     """They were timed at another moment than the gap, and so may add up to more than it."""
     total = sum(call.share for call in calls)
-    return [replace(call, share=call.share * min(1, left / total)) for call in calls]
+    return [replace(call, share=call.share * min(1, max(left, 0) / total)) for call in calls]
 
 
 def share_out(
@@ -98,21 +99,24 @@ def share_out(
     replayed = [_replayed(replay, bare_backward, lost, is_real) for replay in replays]
     sure = scaled_to([c for c in replayed if c.status != "unproved" and c.share >= NEGLIGIBLE], 1)
     left = 1 - sum(call.share for call in sure)
+    least = max(_WORTH_A_MENTION, _FEWEST_SECONDS / lost if slow.is_whole else 0)
+    leads = grown_calls(good.functions, slow.functions, lost, least * lost)
+    # On a busy machine a call's time may well double, but a Python function's doesn't grow so far.
+    plain = [c for c in leads if slow.torch_calls and c.seconds[1] > _PLAINLY_GREW * c.seconds[0]]
     # Some costs show in no replay, as that of a plan for each new shape doesn't.
     proved = {call.name for call in sure}
-    others = [
+    profiled = [
         c
         for c in profiled_calls(good, slow, lost)
         if not proved or (c.where and c.name not in proved)
     ]
-    profiled = [call for call in scaled_to(others, left) if call.share >= _WORTH_A_MENTION]
-    sure, in_a_profile = [*sure, *profiled], sum(call.share for call in profiled)
-    left -= in_a_profile
+    for calls in (plain, profiled):
+        sure += (found := [c for c in scaled_to(calls, left) if c.share >= _WORTH_A_MENTION])
+        left = max(left - sum(call.share for call in found), 0)
+    profiled, leads = found, [call for call in leads if call not in plain]
     # With no recorder, the sampler can't tell a function's own time from its calls into torch.
+    in_a_profile = sum(call.share for call in profiled)
     in_torch = growth_in_work(good, slow) / lost - in_a_profile if slow.torch_calls is None else 0
-    least = max(_WORTH_A_MENTION, _FEWEST_SECONDS / lost if slow.is_whole else 0)
-    leads = grown_calls(good.functions, slow.functions, lost, least * lost)
-    # Python code that a proved call runs has been counted with it.
     unclaimed = max(left - max(in_torch, 0), 0)
     is_counted = sure and unclaimed < min(sum(call.share for call in leads), 1) / 2
     leads = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import time
 from collections import Counter, defaultdict
 from functools import partial
 from typing import Any, Callable, Mapping
@@ -12,6 +11,7 @@ from typing import Any, Callable, Mapping
 from .. import settings
 from ..results import RecordedCall, Site
 from .arguments import Arguments, Unwritable, outline, public_name, without_defaults
+from .sampler import timed_call
 from .stack import LIBRARY, USER, Places
 from .torch_calls import TorchCalls, autocast_type, is_left_out
 
@@ -100,8 +100,8 @@ class Recorder:
         if key not in self._calls and len(self._calls) < _MOST_CALLS:
             self._calls[key] = self._described(function, args, own)
         self._pending[key] += 1
-        began, returned = time.perf_counter(), function(*args, **kwargs)
-        self._seconds[key] += time.perf_counter() - began
+        returned, seconds = timed_call(function, args, kwargs)
+        self._seconds[key] += seconds
         self.after_a_call()
         if not (call := self._calls.get(key)) or call.setdefault("output") is not None:
             return returned

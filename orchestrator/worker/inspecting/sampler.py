@@ -33,6 +33,12 @@ class _Function(NamedTuple):
 Stack = Tuple[Tuple[_Function, int], ...]  # from the inside: each, and the line that it is at
 
 
+def timed_call(function: Any, args: Any, kwargs: Any) -> tuple[Any, float]:
+    """Its result and its seconds. No sample within it counts, so that none counts twice."""
+    began = time.perf_counter()
+    return function(*args, **kwargs), time.perf_counter() - began
+
+
 class _Node:
     def __init__(self) -> None:
         self.own = self.total = 0.0
@@ -81,7 +87,8 @@ class Sampler:
             if (function := self._functions.get(code)) is None:
                 function = self._functions[code] = self._function_of(frame)
             if function.owner in (OURS, GENERATED):
-                if not (self._places.is_loading_data(frame) or self._is_outside(stack)):
+                is_within = frame.f_code is timed_call.__code__ or not self._is_outside(stack)
+                if is_within and not self._places.is_loading_data(frame):
                     return ()
             elif function.owner != PYTHON:
                 stack.append((function, frame.f_lineno))
