@@ -30,8 +30,11 @@ def is_the_users(path: str, files: str) -> bool:
 
 
 def name_of(code: CodeType) -> str:
-    """With its class, where Python knows that."""
-    return str(getattr(code, "co_qualname", code.co_name)).rpartition("<locals>.")[2]
+    """With its class, where Python knows that. A comprehension has its function's."""
+    name = re.sub(
+        r"\.<locals>\.<(genexpr|\w+comp)>", "", getattr(code, "co_qualname", code.co_name)
+    )
+    return name.rpartition("<locals>.")[2]
 
 
 class Places:
