@@ -132,7 +132,7 @@ def find_cures(
     remedies = [
         r for r in remedies if (r.axis, r.value) not in {(c.axis, c.value) for c in switched}
     ]
-    if any((cure.recovers or 0) > _MOST_OF_IT for cure in switched):
+    if any(c.status == "cures" and (c.recovers or 0) > _MOST_OF_IT for c in switched):
         remedies = [r for r in remedies if r.axis in found.differences or family(r.axis) == "pip"]
     again = None
     if remedies or testbed.answer.verdict != "regression":

@@ -407,3 +407,11 @@ def test_a_package_that_is_never_imported_can_be_the_cause(project, index, venv)
     sides = (venv(n, f"tables=={n}", f"idle=={n}") for n in "12")
     report = why(project, *sides, *TIMED, *RUN)
     assert [cause["axis"] for cause in report["causes"]] == ["pip.tables"]
+
+
+def test_the_budget_ends_a_process_that_is_running(project):
+    project.matrix("env.A: [1, 2]")
+    command = f"sleep 40; touch {project.notes}/ended"
+    done = project.run("why", "env.A=1", "env.A=2", "--budget", "3s", "--", command, code=3)
+    assert "the budget ran out" in done.stdout
+    assert not (project.notes / "ended").exists()

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -13,7 +14,9 @@ from benchmarks.shrinking import with_the_plant
 from orchestrator.diagnose.calls import programs, sequences
 from orchestrator.diagnose.calls.divergence import distance, suspects_in
 from orchestrator.worker import protocol
+from orchestrator.worker.inspecting import switches
 from orchestrator.worker.inspecting.sums import value_of
+from orchestrator.worker.inspecting.switches import SwitchTrials
 
 from ..support.project import ROOT
 from .test_calls import names_in, recorded
@@ -200,6 +203,19 @@ def test_only_what_a_script_times_is_looked_into_and_its_dtype_is_named(project,
     (trace,) = project.folder.glob("results/*/traces/bad.json.gz")
     events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
     assert "aten::erfinv" in {event.get("name") for event in events}
+
+
+def test_a_setting_is_switched_on_and_off_in_a_living_process():
+    import torch
+
+    trials = SwitchTrials([("mkldnn", "off")])
+    trials.meet(torch, {})
+    with pytest.MonkeyPatch.context() as patched, torch.backends.mkldnn.flags(enabled=True):
+        patched.setattr(switches, "_BLOCK_SECONDS", 0)
+        while trials.goes_on():
+            time.sleep(0.05 * torch.backends.mkldnn.enabled)
+    as_it_is, switched = map(min, zip(*trials.result().switched, strict=True))
+    assert switched < 0.05 <= as_it_is
 
 
 def test_a_compiled_kernel_is_timed_and_placed_at_its_line_even_from_the_cache(project, tmp_path):

@@ -11,7 +11,7 @@ from orchestrator.diagnose.calls.python_calls import first_new_call, grown_calls
 from orchestrator.diagnose.calls.sequences import first_stretch, windows
 from orchestrator.diagnose.remedies import Remedy, switches_read_by
 from orchestrator.diagnose.tracers.start import grown_phases
-from orchestrator.diagnose.tracers.switches import plain_cures
+from orchestrator.diagnose.tracers.switches import judged
 from orchestrator.model.answer import Call
 from orchestrator.worker.inspecting.kernels import totals
 from orchestrator.worker.inspecting.ledger import Ledger
@@ -258,5 +258,6 @@ def test_the_switches_that_the_slow_code_reads_are_tried():
 def test_a_switch_in_a_living_process_cures_only_if_it_plainly_helps():
     noise = np.exp(np.random.default_rng(0).normal(0, 0.1, (6, 3)))
     remedies = [Remedy("set.tf32", "on"), Remedy("set.sdpa", "flash")]
-    (cure,) = plain_cures(remedies, (noise * [3, 2.8, 1]).tolist(), ratio=3)
+    cure, other = judged(remedies, (noise * [3, 2.8, 1]).tolist(), ratio=3)
     assert (cure.axis, round(cure.recovers)) == ("set.sdpa", 1)
+    assert (cure.status, other.status) == ("cures", "no effect")
