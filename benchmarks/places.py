@@ -6,6 +6,7 @@ KIND is compiled, python, numbers or memory. PYTHON needs torch 2.5 or later, ti
 It runs only the stages of `why` that find and prove the place, since the cause is known.
 """
 
+import json
 import os
 import re
 import shutil
@@ -39,16 +40,16 @@ MALLOC = "import ctypes as c; m = c.CDLL(None).malloc; m.restype = c.c_size_t"
 # The model, the plant, and a pattern for the right place, as `described` writes it.
 CASES = {
     "compiled": (
-        ("Llama", "lowering exp 60", r"silu"),
-        ("Llama", "lowering pow.Tensor_Scalar 200", r"\bpow\b"),
-        ("Llama", "lowering neg 200", r"\bneg\b"),
-        ("Llama", "_scaled_dot_product_efficient_attention 3e-9", r"efficient_attention"),
-        ("Bert", "lowering erf 60", r"gelu"),
-        ("Bert", "lowering exp 60", r"gelu_backward"),
-        ("Bert", "_scaled_dot_product_efficient_attention_backward 3e-9", r"attention_backward"),
-        ("test_convnext", "lowering erf 60", r"gelu"),
-        ("test_vit2", "lowering erf 60", r"gelu"),
-        ("test_resnet", "lowering relu 60", r"relu"),
+        ("Llama", "lowering sigmoid 30", r"silu|sigmoid"),
+        ("Llama", "lowering pow.Tensor_Scalar 100", r"\bpow\b"),
+        ("Llama", "lowering neg 100", r"\bneg\b"),
+        ("Llama", "mm.out 2e-8", r"^mm\b"),
+        ("Bert", "lowering erf 30", r"gelu"),
+        ("Bert", "lowering exp 30", r"gelu_backward|softmax"),
+        ("Bert", "addmm.out 1e-5", r"^addmm\b"),
+        ("test_vit2", "lowering erf 30", r"gelu"),
+        ("test_vit2", "convolution 3e-8", r"^convolution\b"),
+        ("test_vit2", "convolution_backward 3e-7", r"^convolution_backward"),
     ),
     "python": (
         ("Llama", f"{LLAMA} LlamaRMSNorm.forward {SPIN(40000)}", r"LlamaRMSNorm.forward"),
@@ -154,10 +155,13 @@ def described(found):
 
 
 def place_of(python, command, plant, symptom):
-    Path("matrix.yaml").write_text(
-        f"axes: {{python: {python}, install: preinstalled}}\n"
-        f"setups: {{good: {{env.PLANT: unset}}, bad: {{env.PLANT: {plant!r}}}}}\n"
-    )
+    # Kernels are cached by their source, and so can be shared. A graph's key misses the plant.
+    kernels = str(Path("../kernels").resolve())
+    axes = {"python": str(python), "install": "preinstalled"}
+    axes |= {"env.TORCHINDUCTOR_CACHE_DIR": kernels, "env.TORCHINDUCTOR_FX_GRAPH_CACHE": 0}
+    setups = {"good": {"env.PLANT": "unset"}, "bad": {"env.PLANT": plant}}
+    matrix = {"axes": axes, "setups": setups, "writable": [kernels]}
+    Path("matrix.yaml").write_text(json.dumps(matrix))
     draft = Draft(WhyQuestion("good", "bad", command, symptom), Selection(Path("matrix.yaml")))
 
     def work(testbed):

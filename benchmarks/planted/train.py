@@ -19,7 +19,7 @@ else:
 
     sizes = {"hidden_size": 64 * scale, "intermediate_size": 256 * scale, "vocab_size": 1000}
     config = getattr(transformers, f"{name}Config")(
-        **sizes, num_hidden_layers=2, num_attention_heads=4
+        **sizes, num_hidden_layers=1 if is_compiled else 2, num_attention_heads=4
     )
     model = getattr(transformers, f"{name}Model")(config).to(device)
     inputs = {"input_ids": torch.randint(1000, (4 * scale, 64 * min(scale, 4)), device=device)}

@@ -113,13 +113,21 @@ def _back_ends(seen: Clues) -> Iterator[Remedy]:
             if offered != [n]
         )
     if seen.on_gpu:
-        if slow.get("set.cudnn_benchmark") == "off" and ("conv" in work or not work):
+        if (
+            slow.get("set.cudnn_benchmark") == "off"
+            and seen.metric == "time"
+            and ("conv" in work or not work)
+        ):
             yield Remedy("set.cudnn_benchmark", "on")
         in_float32 = any(
             t.dtype == "float32" for c in seen.guilty for t in c.all_tensors if not c.autocast
         )
         may_be_a_product = not seen.guilty and re.search("gemm|^$", seen.grown)
-        if slow.get("set.tf32") == "off" and (in_float32 or may_be_a_product):
+        if (
+            slow.get("set.tf32") == "off"
+            and seen.metric == "time"
+            and (in_float32 or may_be_a_product)
+        ):
             yield Remedy("set.tf32", "on")
     elif seen.metric == "time" and work:
         if slow.get("set.mkldnn") == "on" and _IN_ONEDNN.search(work):

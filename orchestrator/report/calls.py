@@ -125,20 +125,19 @@ def _replay_sentence(call: Call) -> str | None:
             )
         )
     if call.needs_new_shapes:
-        return f"Replayed alone on shapes that it has not met before, it is {effect}."
+        return (
+            f"It pays for each new shape, as when a library makes a plan for it: replayed alone "
+            f"on shapes that it has not met, it is {effect}."
+        )
     cast = f" under autocast to {call.autocast.removeprefix('torch.')}" if call.autocast else ""
     what = "those calls are" if call.other_shapes else f"{call.text} is"
     return f"Replayed alone on random data{cast}, {what} {effect}."
 
 
 def _error_text(error: float | None) -> str:
-    return (
-        "NaNs or infinities"
-        if error is None
-        else f"{error:.0%}"
-        if error > 0.01
-        else f"{error:.0e}"
-    )
+    if error is None:
+        return "NaNs or infinities"
+    return f"{error:.0%}" if 0.01 <= error < 10 else f"{error:.0e} of its size"
 
 
 def divergence_lines(at: Divergence) -> Iterator[str]:

@@ -19,3 +19,16 @@ def test_a_comprehensions_time_is_its_functions(tmp_path, work):
         sampler.stop()
     sampler.end_step()
     assert {each.name for each in sampler.result(1) if each.file == file.name} == {"validate"}
+
+
+def test_native_work_is_not_given_to_the_python_function_that_runs_next(tmp_path):
+    source = "def tidy():\n    pass\ndef work(n):\n    b'x' * n\n    tidy()\n"
+    (file := tmp_path / "job.py").write_text(source)
+    work, sampler = runpy.run_path(file)["work"], Sampler(Places(*[str(tmp_path)] * 2))
+    sampler.start()
+    try:
+        work(10**8)
+    finally:
+        sampler.stop()
+    sampler.end_step()
+    assert max(sampler.result(1), key=lambda each: each.seconds).name == "work"

@@ -95,7 +95,7 @@ def test_isolate_steps_round_a_cell_that_cannot_exist():
     ],
 )
 def test_the_kind_of_slowdown(slow, kind):
-    assert works.kind_of_slowdown("time", works.work_diff({"gemm": (1, 1)}, slow), 1) == kind
+    assert works.kind_of_slowdown(works.work_diff({"gemm": (1, 1)}, slow), 1) == kind
 
 
 def test_a_step_that_is_later_undone_is_not_blamed():

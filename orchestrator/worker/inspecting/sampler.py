@@ -13,6 +13,7 @@ from ..results import SampledFunction
 from .stack import GENERATED, OURS, PYTHON, TORCH, USER, Places, name_of
 
 _INTERVAL = 0.001
+_FIRST_BYTES = 8  # of a function's code, which only set it up
 _LEAST_SHARE = 0.002  # of the time, for a node of its own
 # Their time is their caller's, as it is in a Python that inlines comprehensions.
 _UNNAMED = (
@@ -109,6 +110,14 @@ class Sampler:
             return
         # A handler runs only when a call into C returns, so that call gets all the time since.
         self._is_busy, seconds = True, time.perf_counter() - self._last
+        if (
+            frame
+            and frame.f_lasti <= _FIRST_BYTES
+            and frame.f_lineno <= frame.f_code.co_firstlineno
+        ):
+            frame = (
+                frame.f_back
+            )  # or when native code calls a Python function, which has yet to run
         self._pending[self._stack(frame)] += seconds
         self._last, self._is_busy = time.perf_counter(), False
 

@@ -141,7 +141,7 @@ class _Observer:
             raise SystemExit(str(error)) from None
         if self._gate:
             self._gate.guard_the_gpu(torch)
-        if self._clocks:
+        if self._clocks and self._hook.device == "cuda":
             self._clocks.watch(torch)
         self._follow_the_steps(torch)
         if self._inspection:
