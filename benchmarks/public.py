@@ -76,14 +76,14 @@ CASES = {
     ),
     "einops": Case(
         "pytorch/pytorch#153476",
-        "torch numpy einops==0.6.1",
+        "torch numpy einops",
         ("2025-03-01", "2025-05-15"),
         ("torch", "2.7.0"),
         """
         import einops, torch
-        def halves(x):
-            return einops.reduce(x, "b c (h 2) -> b c h", "max")
-        torch.compile(halves, fullgraph=True, backend="eager")(torch.ones(2, 3, 8))
+        def flattened(x):
+            return einops.rearrange(x, "b c h -> b (c h)")
+        torch.compile(flattened, fullgraph=True, backend="eager")(torch.ones(2, 3, 8))
         """,
     ),
     "neighbours": Case(
