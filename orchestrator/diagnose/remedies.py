@@ -64,12 +64,12 @@ def _put_back(seen: Clues) -> Iterator[Remedy]:
         typed = seen.good_axes.get("cudnn") or BUNDLED
         same_torch = not {"torch", "cuda"} & seen.differences.keys()
         yield Remedy("cudnn", typed if typed != BUNDLED or same_torch else own)
-    for fact, (good, _) in seen.differences.items():
+    for fact, (good, slow) in seen.differences.items():
         if family(fact) == "env" and could_matter(fact, seen.on_gpu) and "***" not in (good or ""):
             is_held = fact.removeprefix("env.") in seen.set_by_the_slow
             why = "the slow cell's program, or an import, sets it" if is_held else None
             yield Remedy(fact, UNSET if good is None else good, why, is_held=is_held)
-        elif family(fact) == "set" and not values.axis_problem(fact):
+        elif family(fact) == "set" and slow and not values.axis_problem(fact):  # a crash tells none
             usable = good and not values.value_problem(fact, good)
             if value := good if usable else seen.good_axes.get(fact):
                 yield Remedy(fact, value)

@@ -8,8 +8,9 @@ from ..analysis.early import early_effects
 from ..model.axes import describe
 from ..model.findings import Finding
 from ..model.fingerprint import Fingerprint
+from ..model.metrics import FAILURE
 from ..model.progress import Progress
-from ..model.run import Process, RoundEnd, Run
+from ..model.run import SEARCHES, Process, RoundEnd, Run
 from ..model.text import listed
 from ..report.statements import statement
 from ..report.wording import changes, direction
@@ -78,8 +79,10 @@ class RunRecorder:
         ended: dict[str | None, tuple[str, str | None]] = {None: (process.status, process.reason)}
         ended.update({name: (r.status, r.reason) for name, r in process.results.items()})
         where = describe(process.axes, self.varying) or "the only cell"
+        header = self.run.header
+        is_sought = header.kind in SEARCHES and FAILURE in header.options.check  # and so no news
         for name, (status, reason) in ended.items():
-            if status == "failed" and (process.cell, name) not in self.given_up:
+            if status == "failed" and (process.cell, name) not in self.given_up and not is_sought:
                 self._progress.say(f"FAILED   {f'{name} in ' if name else ''}{where}: {reason}")
             if status != "ok":
                 self.given_up.add((process.cell, name))

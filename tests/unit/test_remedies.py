@@ -23,6 +23,10 @@ def test_many_variables_do_not_crowd_out_cudnn():
     assert "cudnn" in put_back({**variables, "cudnn": ("9.19.0", "9.14.0")})
 
 
+def test_no_setting_is_put_back_in_a_cell_that_crashed_before_it_told_its_own():
+    assert put_back({"set.tf32": ("off", None), "set.mkldnn": ("on", "off")}) == ["set.mkldnn"]
+
+
 def test_a_cleared_variable_is_tried_only_if_the_program_sets_it_again():
     variables = {"env.OMP_A": ("1", "2"), "env.OMP_B": ("1", "2")}
     assert put_back(variables, {"OMP_B": "2"}, cleared=list(variables)) == ["env.OMP_B"]

@@ -30,8 +30,9 @@ class CrashTracer(Tracer):
     def _placed(self, found: Explanation, seen: Inspected) -> Explanation:
         if not (raised := seen.slow.raised):
             return replace(found, behaviour=())
+        name = COMPILED if (raised.within or "").startswith("torch/_dynamo/") else raised.name
         within = raised.within if raised.where not in (None, raised.within) else None
-        call = Call(raised.name, "raised", (0, 0), (1, 1), 1, raised.where or raised.within, within)
+        call = Call(name, "raised", (0, 0), (1, 1), 1, raised.where or raised.within, within)
         return replace(found, calls=(call,), behaviour=())  # one of the two did not get far
 
     def _compiled(self, log: CallLog, region: int) -> Iterator[str]:
