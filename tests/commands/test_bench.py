@@ -122,7 +122,7 @@ def test_scripts_are_timed_whole_or_by_what_they_print(project):
         """
     )
     results = project.json("bench", "--rounds", 1, code=3)["cells"][0]["benchmarks"]
-    assert results["whole"]["seconds"] > 0.15  # its clock starts once it is running
+    assert results["whole"]["seconds"] >= 0.2
     assert results["s.f"]["seconds"] == pytest.approx(0.003)
     assert results["s.b"]["seconds"] == pytest.approx(0.040)
     assert results["rate"]["seconds"] == pytest.approx(1 / 400)

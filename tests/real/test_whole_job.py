@@ -55,8 +55,7 @@ def test_a_slowdown_outside_the_timed_steps_is_never_cleared(project, job):
     *script, part = JOBS[job]
     report = measured(project, *script)
     assert report["verdict"] != "none"
-    named = {each["metric"] for each in (*report["findings"], *report["not_compared"])}
-    assert named & {part, "whole_run"}  # the second where the part is too noisy to be sure of
+    assert part in {each["metric"] for each in (*report["findings"], *report["not_compared"])}
 
 
 def test_an_all_clear_on_an_endless_script_says_how_many_steps_it_covers(project):

@@ -51,7 +51,7 @@ class AllocationWatch:
     def __init__(
         self, places: Places, device: str, how: Profiled, stop: Callable[[], None]
     ) -> None:
-        self._places, self._device, self.end, self._pid = places, device, stop, os.getpid()
+        self._places, self._device, self.end = places, device, stop
         with contextlib.suppress(
             AttributeError
         ):  # so that glibc gives a block back when it is freed

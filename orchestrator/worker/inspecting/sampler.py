@@ -42,7 +42,7 @@ def timed_call(function: Any, args: Any, kwargs: Any) -> tuple[Any, float]:
 
 class _Node:
     def __init__(self) -> None:
-        self.own = self.total = 0.0
+        self.total = 0.0
         self.children: dict[_Function, _Node] = defaultdict(_Node)
         self.lines: Counter[Any] = Counter()  # seconds, by where it was called and the user's line
 
@@ -140,7 +140,6 @@ class Sampler:
                 node.total += seconds
                 node.lines[called_at, users_line] += seconds  # type: ignore[assignment]
                 called_at = here
-            node.own += seconds
         return root
 
     def result(self, steps: int) -> tuple[SampledFunction, ...]:
