@@ -175,10 +175,13 @@ def compare_whole_jobs(run: Run, timed: Sequence[DecidedSeries], observed: Obser
         if (each.decisions.decision[suspect.places] == Decision.SLOWER).any():
             found.decided.append(each)
             found.findings += [f for f in Attribution(each).findings() if f.kind == "slower"]
-    blamed = {(finding.benchmark, finding.ends[1]) for finding in found.findings}
+    blamed = {(f.benchmark, f.ends[1]) for f in found.findings}
+    placed = {(f.benchmark, f.ends[1]) for f in found.findings if f.metric != "whole_run"}
     for suspect, each in tested:
         name, omission = suspect.series.benchmark, _omission(suspect, each)
-        if not any((name, cell) in blamed for cell in each.ids):
+        # A part that was very short varies more than the whole does, so it's decided later.
+        settled = blamed if suspect.series.metric == "whole_run" else placed
+        if not any((name, cell) in settled for cell in each.ids):
             found.omissions.append(omission)
             if scripts[name].may_repeat(omission.cells):
                 found.open_cells[name].update(omission.cells)

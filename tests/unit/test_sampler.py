@@ -1,6 +1,8 @@
 """Which Python function the sampling profiler gives the time to."""
 
+import functools
 import runpy
+import sys
 
 import pytest
 
@@ -32,3 +34,20 @@ def test_native_work_is_not_given_to_the_python_function_that_runs_next(tmp_path
         sampler.stop()
     sampler.end_step()
     assert max(sampler.result(1), key=lambda each: each.seconds).name == "work"
+
+
+def test_a_signal_that_interrupts_the_handler_moves_no_time(tmp_path):
+    (file := tmp_path / "job.py").write_text("def work(sample):\n    sample()\n")
+    sampler = Sampler(Places(*[str(tmp_path)] * 2))
+
+    def interrupt(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "_sample":
+            sampler._sample(0, frame)
+
+    sys.setprofile(interrupt)
+    try:
+        runpy.run_path(file)["work"](functools.partial(sampler._sample, 0, None))
+    finally:
+        sys.setprofile(None)
+    sampler.end_step()
+    assert not sampler.result(1)

@@ -40,6 +40,10 @@ def timed_call(function: Any, args: Any, kwargs: Any) -> tuple[Any, float]:
     return function(*args, **kwargs), time.perf_counter() - began
 
 
+def _has_yet_to_run(frame: FrameType) -> bool:
+    return frame.f_lasti <= _FIRST_BYTES and frame.f_lineno <= frame.f_code.co_firstlineno
+
+
 class _Node:
     def __init__(self) -> None:
         self.total = 0.0
@@ -106,18 +110,12 @@ class Sampler:
         return any(function.owner != TORCH for function, _ in stack)
 
     def _sample(self, _: int, frame: FrameType | None) -> None:
-        if self._is_busy:
-            return
+        if self._is_busy or (frame and frame.f_code is self._sample.__code__):
+            return  # a second signal can come before the first handler's first line
         # A handler runs only when a call into C returns, so that call gets all the time since.
         self._is_busy, seconds = True, time.perf_counter() - self._last
-        if (
-            frame
-            and frame.f_lasti <= _FIRST_BYTES
-            and frame.f_lineno <= frame.f_code.co_firstlineno
-        ):
-            frame = (
-                frame.f_back
-            )  # or when native code calls a Python function, which has yet to run
+        if frame and _has_yet_to_run(frame):  # or when the next Python function begins
+            frame = frame.f_back
         self._pending[self._stack(frame)] += seconds
         self._last, self._is_busy = time.perf_counter(), False
 
