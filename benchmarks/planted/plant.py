@@ -5,7 +5,6 @@ PLANT is one of these:
 OPERATOR SECONDS             slower by so much for each element of its first argument
 wrong OPERATOR FACTOR        its result is multiplied by that
 lowering OPERATOR COUNT      Inductor's code for it takes so many more sines
-miscompiled OPERATOR FACTOR  Inductor's code for it multiplies by that
 edit MODULE FUNCTION CODE    that function, or with "-" the module, begins with this statement
 """
 
@@ -48,6 +47,8 @@ def before(name: str, action: Callable[[int], object]) -> None:
 
 def _slow(name: str, seconds: str) -> None:
     def spin(elements: int) -> None:
+        if (cuda := sys.modules["torch"].cuda).is_initialized():  # whose inputs are far larger
+            return cuda._sleep(int(min(elements * float(seconds), 0.01) * 1.7e9))
         end = time.perf_counter() + elements * float(seconds)
         while time.perf_counter() < end:
             pass
@@ -65,7 +66,7 @@ def _wrong(name: str, factor: str) -> None:
     _around(name, around)
 
 
-def _lower(module: Any, how: str, name: str, amount: str) -> None:
+def _lower(module: Any, name: str, amount: str) -> None:
     """Only while `pattern_matcher` is on, so that one of Inductor's options cures it."""
     table, operator = module.lowerings, _operator(name)
     original = table[operator]
@@ -74,8 +75,6 @@ def _lower(module: Any, how: str, name: str, amount: str) -> None:
         result, ops = original(*args, **kwargs), module.ops
 
         def changed(value: Any) -> Any:
-            if how == "miscompiled":
-                return ops.mul(value, ops.constant(float(amount), result.get_dtype()))
             waste = value
             for _ in range(int(amount)):
                 waste = ops.sin(waste)
@@ -101,7 +100,7 @@ def _edited(source: str, function: str, code: str) -> ast.Module:
 class _Planter:
     def __init__(self, how: str, *words: str) -> None:
         self._how, self._words = how, words
-        lowers = how in ("lowering", "miscompiled")
+        lowers = how == "lowering"
         self._module = (
             words[0] if how == "edit" else "torch._inductor.lowering" if lowers else "torch"
         )
@@ -118,7 +117,7 @@ class _Planter:
                 return exec(compile(tree, spec.origin, "exec"), vars(module))
             load(module)
             if name != "torch":
-                return _lower(module, how, *words)
+                return _lower(module, *words)
             return _wrong(*words) if how == "wrong" else _slow(how, *words)
 
         spec.loader.exec_module = load_and_plant

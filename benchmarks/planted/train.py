@@ -7,6 +7,8 @@ import torch
 name, steps, is_compiled = sys.argv[1], int(sys.argv[2]), sys.argv[3:]
 device = "cuda" if torch.cuda.is_available() else "cpu"
 scale = 16 if device == "cuda" else 1  # so that the GPU is what limits a step
+if device == "cuda":
+    torch.backends.cuda.matmul.allow_tf32 = True
 torch.manual_seed(0)
 if name.startswith("test_"):
     import timm
