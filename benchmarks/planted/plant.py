@@ -48,7 +48,8 @@ def before(name: str, action: Callable[[int], object]) -> None:
 def _slow(name: str, seconds: str) -> None:
     def spin(elements: int) -> None:
         if (cuda := sys.modules["torch"].cuda).is_initialized():  # whose inputs are far larger
-            return cuda._sleep(int(min(elements * float(seconds), 0.01) * 1.7e9))
+            cuda._sleep(int(min(elements * float(seconds), 0.01) * 1.7e9))
+            return
         end = time.perf_counter() + elements * float(seconds)
         while time.perf_counter() < end:
             pass

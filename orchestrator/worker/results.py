@@ -211,6 +211,11 @@ class Profile(NamedTuple):
     required: tuple[str, ...] = ()  # those, and all that they depend on
     unpublished: tuple[str, ...] = ()  # packages that were installed from a file or a folder
 
+    @property
+    def works(self) -> Mapping[str, Sequence[float]]:
+        """Its kernels, or on a CPU its operators."""
+        return self.kernels or self.operators
+
 
 @record
 class Outcome(NamedTuple):

@@ -33,20 +33,20 @@ def paired(good: Sequence[Site], slow: Sequence[Site]) -> list[Pair]:
     return [pair for _, pair in groups]
 
 
-def _most_grown(own: Sequence[Site], other: Sequence[Site], clock: str) -> Site:
-    """By its time beyond that of the other cell's kernels of the same name."""
+def most_grown(own: Sequence[Site], other: Sequence[Site], clock: str, by: str = "name") -> Site:
+    """By its time beyond that of the other cell's that have the same name, or line."""
     growth = Counter[str]()
     for sign, sites in ((1, own), (-1, other)):
         for site in sites:
-            growth[site.name] += sign * getattr(site, clock)
-    return max(own, key=lambda site: (growth[site.name], getattr(site, clock)))
+            growth[getattr(site, by)] += sign * getattr(site, clock)
+    return max(own, key=lambda site: (growth[getattr(site, by)], getattr(site, clock)))
 
 
 def described(call: Call, pair: Pair, clock: str) -> Call:
     """By the kernel that grew most, and its counterpart."""
     good, slow = pair
-    kernel = _most_grown(slow, good, clock)
-    earlier = _most_grown(good, slow, clock) if good else None
+    kernel = most_grown(slow, good, clock)
+    earlier = most_grown(good, slow, clock) if good else None
     before = {(each.operator, each.statement) for site in good for each in site.origins}
     placed = [each for each in kernel.origins if each.where or each.within]
     placed = [each for each in placed if (each.operator, each.statement) not in before] or placed

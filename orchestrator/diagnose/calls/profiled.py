@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -21,10 +21,7 @@ _LONGEST_NAME = 60
 
 def growth_in_work(good: Profile, slow: Profile) -> float:
     """Of the time in kernels, or on a CPU in operators."""
-    before, after = (
-        sum(seconds for seconds, _ in (side.kernels or side.operators).values())
-        for side in (good, slow)
-    )
+    before, after = (sum(seconds for seconds, _ in side.works.values()) for side in (good, slow))
     return after - before
 
 
@@ -45,14 +42,6 @@ def _pairs(good: Sequence[Site], slow: Sequence[Site]) -> list[Pair]:
     return list(by_name.values())
 
 
-def _most_grown_line(pair: Pair, clock: str) -> str | None:
-    growth = Counter[str | None]()
-    for sign, sites in zip((-1, 1), pair, strict=True):
-        for site in sites:
-            growth[site.where] += sign * getattr(site, clock)
-    return max((site.where for site in pair[1]), key=growth.__getitem__)
-
-
 def _functions(good: Profile, slow: Profile, clock: str, lost: float) -> Iterator[Call]:
     pairs = _pairs(good.sites, slow.sites)
     before, after = ([sum(getattr(s, clock) for s in pair[n]) for pair in pairs] for n in (0, 1))
@@ -64,7 +53,9 @@ def _functions(good: Profile, slow: Profile, clock: str, lost: float) -> Iterato
             if first.origins:
                 yield fusions.described(call, pair, clock)
             else:
-                yield replace(call, where=_most_grown_line(pair, clock))
+                yield replace(
+                    call, where=fusions.most_grown(pair[1], pair[0], clock, "where").where
+                )
 
 
 def _short(kernel: str) -> str:

@@ -78,7 +78,7 @@ def own_seconds(seen: Profile) -> float:
     if not seen.is_whole:
         return seen.step_seconds
     watched = sum(each.seconds for each in seen.functions) + sum(site.host for site in seen.sites)
-    return max(watched, sum(seconds for seconds, _ in (seen.kernels or seen.operators).values()))
+    return max(watched, sum(seconds for seconds, _ in seen.works.values()))
 
 
 def has_new_shapes(seen: Profile) -> bool:

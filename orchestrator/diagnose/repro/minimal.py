@@ -57,7 +57,7 @@ def _timed(
     good, slow = (seen.profiles.get(replay.name) for seen in both)
     if not (good and slow and costs):
         return None
-    works = work_diff(good.kernels or good.operators, slow.kernels or slow.operators)
+    works = work_diff(good.works, slow.works)
     title = f"{call_title(call)} is {direction(gaps[0].ratio)}"
     times = [f"{with_unit(cost, None, min(costs))} a call" for cost in costs]
     packages = tuple(sorted({*good.required, *slow.required}))

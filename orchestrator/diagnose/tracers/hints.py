@@ -4,15 +4,10 @@ from collections.abc import Callable
 
 from ...spec.expand import AxisValues
 from ...worker.protocol import Ask
-from ...worker.results import Profile
 from ..calls.behaviour import TRAITS
-from ..calls.works import Works, telling_names
+from ..calls.works import telling_names
 from ..search.steering import PLAIN_RATIO, Hint, by_kernels, by_time
 from .tracer import Tracer
-
-
-def _works_in(profile: Profile) -> Works:
-    return profile.kernels or profile.operators
 
 
 def _by_the_call(tracer: Tracer) -> Callable[[AxisValues], Hint] | None:
@@ -37,13 +32,13 @@ def _by_a_profile(tracer: Tracer) -> Callable[[AxisValues], Hint] | None:
     task, how = tracer.asked
     traits = ((read, read(seen.good), read(seen.slow)) for read in TRAITS.values())
     trait = next((each for each in traits if all(each) and each[1] != each[2]), None)
-    telling = telling_names(_works_in(seen.good), _works_in(seen.slow))
+    telling = telling_names(seen.good.works, seen.slow.works)
 
     def hint(cell: AxisValues) -> Hint:
         if not (own := tracer.testbed.observe(cell, [task], how).profiles.get(task.name)):
             return None
         if not trait:
-            return by_kernels(telling, _works_in(own))
+            return by_kernels(telling, own.works)
         read, good, bad = trait
         return "good" if read(own) == good else "bad" if read(own) == bad else None
 
