@@ -11,6 +11,7 @@ axes:              # a list varies, and its first value is the baseline
   # The other axes. docs/matrix.md describes each, and examples/ uses them.
   # cuda: [11.8, 12.6]
   # cudnn: [bundled, 9.10]
+  # cublas: [bundled, 12.6.4]
   # install: [wheel, source]
   # build.TORCH_CUDA_ARCH_LIST: ["9.0", "8.0+PTX"]
   # base: [cuda, "nvcr:25.03"]

@@ -36,12 +36,15 @@ RUN --mount=type=bind,source=common,target=/matrix/common \
 ARG LIBRARY_PATH_KEPT
 ENV LD_LIBRARY_PATH=${LIBRARY_PATH_KEPT} PATH=/opt/matrix/venv/bin:${PATH}
 
-# A source build, of which only the wheel leaves. torch's build tree stays in the cache mount.
-FROM environment AS compile
+FROM environment AS compiler
 
 RUN --mount=type=bind,source=common,target=/matrix/common \
     --mount=type=secret,id=network \
-    sh /matrix/common/run.sh toolchain.sh
+    sh /matrix/common/run.sh toolchain.sh && mkdir -p /matrix/work
+
+# A source build, of which only the wheel leaves. For torch, `matrix` runs this step in a container
+# of the stage above, and keeps the build trees in a volume: BuildKit drops idle caches in two days.
+FROM compiler AS compile
 
 ARG JOBS
 RUN --mount=type=bind,source=common,target=/matrix/common \

@@ -8,9 +8,8 @@ axes:
   cuda: 11.7
   install: [wheel, source]
   build.TORCH_CUDA_ARCH_LIST: "8.0"
-  build.TORCH_NVCC_FLAGS: ["-Xfatbin -compress-all", ""]
-  build.USE_NINJA: [unset, OFF]
-  build.USE_STATIC_NCCL: 1
+  build.TORCH_NVCC_FLAGS: [unset, "-Xptxas -O2"]
+  build.USE_STATIC_NCCL: [0, 1]
   build.INSTALL_TEST: 0
   build.USE_FBGEMM: 1
 benchmarks:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,13 @@ _SEEN_BY_CCACHE = re.compile(
 # FBGEMM turns warnings into errors, and gcc 12 has false ones in its own AVX-512 headers.
 _NOT_ERRORS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
 _OFF = ("0", "OFF", "FALSE", "NO", "N")
+_ONE_DATE = "946684800"  # for __DATE__, so that equal builds come out equal
+# Where pip puts the libraries that an official wheel finds beside itself.
+_BESIDE_TORCH = (
+    *(f"nvidia/{name}" for name in ("cudnn", "nccl", "cusparselt", "cu13", "cublas", "cufft")),
+    *(f"nvidia/{name}" for name in ("curand", "cusolver", "cusparse", "nvjitlink", "cufile")),
+    *("nvidia/cuda_runtime", "nvidia/cuda_nvrtc", "nvidia/cuda_cupti", "cusparselt"),
+)
 
 
 def _toolkit(step: dict[str, Any], variables: dict[str, str]) -> str | None:
@@ -56,25 +64,51 @@ def _offer_library(stem: str, variables: dict[str, str]) -> Path | None:
         link.symlink_to(library.name)
     # CMake treats a library's own variables as last resorts, and searches these first.
     variables["CMAKE_PREFIX_PATH"] = f"{root}:{variables['CMAKE_PREFIX_PATH']}"
-    for name, folder in (("CPATH", "include"), ("LIBRARY_PATH", "lib")):
-        variables[name] = ":".join(filter(None, [str(root / folder), variables.get(name)]))
+    variables["CPATH"] = ":".join(filter(None, [str(root / "include"), variables.get("CPATH")]))
     return root
 
 
-def _offer_nvidia_libraries(variables: dict[str, str]) -> None:
+def _offer_nvidia_libraries(variables: dict[str, str], wants_static_nccl: bool) -> list[Path]:
+    """Returns their folders."""
+    roots = []
     if root := _offer_library("cudnn", variables):
+        roots.append(root)
         if not (root / "include/cudnn.h").exists():
             sys.exit("error: this cuDNN has no headers; put them in an include folder beside lib")
         variables["CUDNN_ROOT"] = str(root)
         variables["CUDNN_INCLUDE_DIR"] = str(root / "include")
         variables["CUDNN_LIBRARY"] = variables["CUDNN_LIB_DIR"] = str(root / "lib")
-    if root := _offer_library("nccl", variables):
+    if wants_static_nccl:  # which pip's package lacks, so torch compiles the version that it pins
+        variables["USE_SYSTEM_NCCL"] = "0"
+    elif root := _offer_library("nccl", variables):
+        roots.append(root)
         variables["USE_SYSTEM_NCCL"] = "1"
         variables["NCCL_INCLUDE_DIR"] = str(root / "include")
         variables["NCCL_LIB_DIR"] = str(root / "lib")
     if root := _offer_library("cusparseLt", variables):
+        roots.append(root)
         variables["CUSPARSELT_INCLUDE_DIR"] = str(root / "include")
         variables["CUSPARSELT_LIBRARY"] = str(root / "lib")
+    return [root / "lib" for root in roots]
+
+
+def _tell_the_linker(
+    folders: list[Path], is_torch: bool, work: Path, variables: dict[str, str]
+) -> None:
+    """Not by LIBRARY_PATH, whose folders CMake leaves out of every link. A file saves quoting."""
+    options = [f'-L "{folder}" -rpath-link "{folder}"' for folder in folders]
+    if is_torch:  # so that it imports wherever it is installed, and loads what a wheel would
+        options += [
+            "--disable-new-dtags",
+            *(f"-rpath $ORIGIN/../../{n}/lib" for n in _BESIDE_TORCH),
+        ]
+    (file := work / "link-options.txt").write_text("\n".join(options))
+    variables["LDFLAGS"] = f"{shlex.quote(f'-Wl,@{file}')} {variables.get('LDFLAGS', '')}".strip()
+
+
+def unseen_by_ccache(step: dict[str, Any]) -> dict[str, str]:
+    """nvcc reads NVCC_APPEND_FLAGS by itself, and other tools may do the like."""
+    return {k: v for k, v in step["variables"].items() if not _SEEN_BY_CCACHE.match(k)}
 
 
 def _offer_magma(url: str, work: Path, variables: dict[str, str]) -> None:
@@ -97,8 +131,7 @@ def _use_ccache(step: dict[str, Any], work: Path, variables: dict[str, str]) -> 
     if not ccache:
         print("note: ccache is not installed, so the next build will start from nothing")
         return
-    # nvcc reads NVCC_APPEND_FLAGS by itself, and other tools may do the like.
-    unseen = {k: v for k, v in step["variables"].items() if not _SEEN_BY_CCACHE.match(k)}
+    unseen = unseen_by_ccache(step)
     text = json.dumps(unseen, sort_keys=True)
     is_secret = set(unseen.values()) & set(step.get("secrets", ()))
     (work / "flags.json").write_text(
@@ -145,16 +178,19 @@ def build_variables(step: dict[str, Any], work: Path, venv: Path) -> dict[str, s
         "MAX_JOBS", os.environ["JOBS"]
     )
     cuda = _toolkit(step, variables)
-    if cuda:
-        _offer_nvidia_libraries(variables)
+    wants_static_nccl = step["variables"].get("USE_STATIC_NCCL", "0").upper() not in (*_OFF, "")
+    folders = _offer_nvidia_libraries(variables, wants_static_nccl) if cuda else []
     if cuda and step.get("magma"):
         _offer_magma(step["magma"].replace("{cuda}", cuda.replace(".", "")), work, variables)
     _use_ccache(step, work, variables)
-    if step["name"] != "torch":
-        return {**variables, **step["variables"]}
-    variables["USE_CUDA"] = variables["USE_CUDNN"] = "1" if cuda else "0"
-    # scikit-build-core would build in a temporary folder.
-    variables["SKBUILD_BUILD_DIR"] = "build"
+    variables["SOURCE_DATE_EPOCH"] = _ONE_DATE
+    if is_torch := step["name"] == "torch":
+        variables["USE_CUDA"] = variables["USE_CUDNN"] = "1" if cuda else "0"
+        # scikit-build-core would build in a temporary folder.
+        variables["SKBUILD_BUILD_DIR"] = "build"
     variables.update(step["variables"])
-    _allow_false_warnings(variables)
+    if is_torch:
+        _allow_false_warnings(variables)
+    if folders or (cuda and is_torch):
+        _tell_the_linker(folders, is_torch, work, variables)
     return variables

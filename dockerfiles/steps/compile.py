@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,13 +14,18 @@ import time
 from pathlib import Path
 from typing import Any
 
-from build_variables import build_variables, compiler_of
+import twins
+from build_variables import build_variables, compiler_of, unseen_by_ccache
 from packages import inputs, install, install_into, installed
 from tree import Tree, open_tree
 
 _PROGRESS = re.compile(rb"\[\d+/\d+\] |\[ *\d+%\] |-- (The C|Build files)|running build_py")
 _FAILURE = re.compile(rb"FAILED: |CMake Error|.*: (fatal )?error")
 _ERROR_IN_A_FILE = re.compile(r"^(\S+?)(?::\d+:\d+|\(\d+\)): (?:fatal )?error", re.MULTILINE)
+_CMAKE = """#!/bin/sh
+[ "$1" != --build ] || {check} || exit 1
+exec {cmake} "$@"
+"""
 
 
 def _print(lines: list[bytes]) -> None:
@@ -60,12 +67,14 @@ def _run(step: dict[str, Any], work: Path, python: str, variables: dict[str, str
     return process.returncode == 0
 
 
-def _take_wheel(source: Path, target: Path) -> None:
+def _take_wheel(source: Path, target: Path, **record: object) -> None:
     wheels = list(source.glob("dist/*.whl"))
     if len(wheels) != 1:
         sys.exit(f"error: the build made {len(wheels)} wheels, not one")
     target.mkdir()
+    record["code"] = twins.of_the_code(wheels[0])
     shutil.move(str(wheels[0]), target)
+    (target / "build.json").write_text(json.dumps(record))
 
 
 def _compile_package(step: dict[str, Any], work: Path) -> None:
@@ -100,6 +109,23 @@ def _fails_in_a_changed_file(tree: Tree) -> bool:
     return any(f"/{path}".endswith(f"/{name}") for path in paths for name in tree.changed)
 
 
+def _stop_at_known_commands(step: dict[str, Any], tree: Tree, variables: dict[str, str]) -> None:
+    """Every back end configures, and then runs `cmake --build`. A stand-in looks in between."""
+    versions = {n: v for n, v in step["variables"].items() if n.startswith("PYTORCH_BUILD_")}
+    unseen = hashlib.sha256(repr(sorted({**unseen_by_ccache(step), **versions}.items())).encode())
+    question = {"unseen": unseen.hexdigest(), "known": step.get("known_commands", [])}
+    (tree.folder / "question.json").unlink(missing_ok=True)
+    if not tree.commits:
+        (tree.folder / "question.json").write_text(json.dumps(question))
+    check = shlex.join([sys.executable, "-B", twins.__file__, str(tree.folder)])
+    (cmake := tree.folder / "bin/cmake").parent.mkdir(exist_ok=True)
+    cmake.write_text(_CMAKE.format(check=check, cmake=shlex.quote(f"{tree.venv}/bin/cmake")))
+    cmake.chmod(0o755)
+    variables["PATH"] = f"{cmake.parent}:{variables['PATH']}"
+    if "bdist_wheel" not in step["command"]:
+        variables["CMAKE_EXECUTABLE"] = str(cmake)
+
+
 def _compile_torch(step: dict[str, Any], work: Path, tree: Tree) -> None:
     tools = _install_tools(step, tree)
     variables = build_variables(step, tree.folder, tree.venv)
@@ -121,7 +147,15 @@ def _compile_torch(step: dict[str, Any], work: Path, tree: Tree) -> None:
         return _run({**step, "command": command}, tree.folder, python, variables)
 
     started_empty = not tree.commits
+    _stop_at_known_commands(step, tree, variables)
     if not build():
+        if started_empty and (commands := tree.commands) in step.get("known_commands", ()):
+            tree.empty()
+            (work / "wheel").mkdir()
+            (work / "wheel/build.json").write_text(
+                json.dumps({"incremental": False, "commands": commands})
+            )
+            return
         if len(tree.commits) == 1 or _fails_in_a_changed_file(tree):
             sys.exit(1)
         print("note: the build failed in a tree that other commits have used, so it starts anew")
@@ -129,9 +163,8 @@ def _compile_torch(step: dict[str, Any], work: Path, tree: Tree) -> None:
         if not build():
             sys.exit(1)
     tree.note_success()
-    _take_wheel(tree.source, work / "wheel")
     record = {"incremental": len(tree.commits) > 1, "whole": started_empty}
-    (work / "wheel/build.json").write_text(json.dumps(record))
+    _take_wheel(tree.source, work / "wheel", **record, commands=tree.commands)
 
 
 def main(work: Path) -> None:

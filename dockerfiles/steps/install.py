@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, Callable
 
 from companions import limits_for
+from libraries import of_the_toolkit, stand_in, take_the_attached
 from links import base_python, folders_of, link
 from packages import INPUTS, SITE, attached_wheels, inputs, install, installed, uv_pip
 
 _CUDNN = SITE / "nvidia/cudnn"
-_LIBRARY = re.compile(r"lib(cublas|cublasLt|nccl|cusparseLt)\.so\.\d+")
+_LIBRARY = re.compile(r"lib[\w-]+\.so(\.\d+)+")
 
 
 def _as_requirements(wheels: list[str]) -> list[str]:
@@ -117,11 +118,11 @@ def _cuda_major() -> str:
         if (record := Path(entry, "torch/version.py")).exists():
             if match := re.search(r"^cuda\b.*= ['\"](\d+)\.", record.read_text(), re.MULTILINE):
                 return match[1]
-            sys.exit("error: this torch is CPU-only, so it has no cuDNN to swap")
+            sys.exit("error: this torch is CPU-only, so it has no library of CUDA's to swap")
     if shutil.which("nvcc"):
         printed = subprocess.check_output(["nvcc", "--version"], text=True)
         return str(re.findall(r"release (\d+)", printed)[0])
-    sys.exit("error: this environment has no torch and no CUDA toolkit to swap cuDNN under")
+    sys.exit("error: this environment has no torch and no CUDA toolkit to swap a library under")
 
 
 def _copy_cudnn() -> None:
@@ -134,33 +135,42 @@ def _copy_cudnn() -> None:
         shutil.copy2(source, target)
 
 
-def _libraries_of(names: list[str]) -> list[Path]:
-    own = installed([str(SITE)])
-    files = [SITE / file for name in names for file in own[name].files or ()]
+def _nvidias_libraries() -> list[Path]:
+    """Those in this venv itself, but for cuDNN."""
+    own = (d for name, d in installed([str(SITE)]).items() if re.match(r"nvidia-(?!cudnn)", name))
+    files = (SITE / file for package in own for file in package.files or ())
     return [path for path in files if _LIBRARY.fullmatch(path.name)]
 
 
 def swaps(step: dict[str, Any]) -> None:
     """Replace libraries that torch pins, which is why no resolver may look at them."""
-    wanted = [*step.get("libraries", ()), *_as_requirements(attached_wheels())]
-    cudnn = step.get("cudnn")
+    lines, cudnn = list(step.get("libraries", ())), step.get("cudnn")
     if cudnn == "attached":
         _copy_cudnn()
     elif cudnn:
-        wanted.append(f"nvidia-cudnn-cu{step.get('cuda_major') or _cuda_major()}=={cudnn}")
-    install(wanted, "--no-deps", *_install_options(step))
-    # The worker preloads these. cuDNN's front library finds the other parts beside it.
+        lines.append(f"nvidia-cudnn-cu{{cuda}}=={cudnn}")
+    if step.get("cuda_release") or any("{cuda}" in line for line in lines):
+        major = str(step.get("cuda_major") or _cuda_major())
+        lines = [line.replace("{cuda}", major) for line in lines]
+    if release := step.get("cuda_release"):
+        if not release.startswith(f"{major}."):
+            sys.exit(f"error: this torch was built for CUDA {major}, and can't load CUDA {release}")
+        named = [line.partition("=")[0] for line in lines]
+        lines += [f"{n}=={v}" for n, v in of_the_toolkit(release).items() if n not in named]
+    links, is_an_overlay = step.get("links"), (SITE / "_base.pth").exists()
+    if unwanted := [n for n in (links["hidden"] if links else ()) if n in installed([str(SITE)])]:
+        uv_pip("uninstall", *unwanted)  # before another package writes the same files
+    install([*lines, *_as_requirements(attached_wheels())], "--no-deps", *_install_options(step))
+    # The worker preloads cuDNN's front library, which finds the other parts beside it.
     first = list(_CUDNN.glob("lib/libcudnn.so.*")) if cudnn else []
-    own = _libraries_of([name for name in installed([str(SITE)]) if "nvidia-" in name])
-    if links := step.get("links"):
+    own = _nvidias_libraries() if is_an_overlay and lines else []
+    if links:
         link(links["borrowed"], links["hidden"], has_own_cudnn=bool(cudnn))
         first += [] if links["checks_cudnn"] else _CUDNN.glob("lib/libcudnn.so.*")
-    elif (SITE / "_base.pth").exists():
-        first += [path for path in own if "cusparseLt" not in path.name]
+    elif is_an_overlay:
         (SITE / "nvidia/__init__.py").unlink(missing_ok=True)  # it would hide the base's
-    if step.get("under_source_build"):  # which heeds LD_LIBRARY_PATH, unlike a wheel
-        folders = sorted({f"{path.parent}\n" for path in own})
-        Path(sys.prefix, "library-folders.txt").write_text("".join(folders))
+    if libraries := [*own, *take_the_attached()]:
+        stand_in(libraries)
     Path(sys.prefix, "swapped.txt").write_text("".join(f"{path}\n" for path in first))
 
 

@@ -1,10 +1,12 @@
 #!/bin/sh
-# Runs one step inside an image build, with the user's network settings for this step alone.
+# Runs one step of a build, in an image, with the user's network settings for this step alone.
 set -eu
 
 PRIVATE=$(mktemp -d) # the secret writes the CA bundle and .netrc here
 trap 'rm -rf "$PRIVATE"' EXIT
-if [ -f /run/secrets/network ]; then . /run/secrets/network; fi
+for file in /run/secrets/network /matrix/network; do
+    if [ -f $file ]; then . $file; fi
+done
 
 export MATRIX_UV=/matrix/common/uv MATRIX_VENV=/opt/matrix/venv MATRIX_INPUTS=/matrix/inputs
 export UV_CACHE_DIR=/matrix/cache/uv UV_LINK_MODE=copy CCACHE_DIR=/matrix/cache/ccache

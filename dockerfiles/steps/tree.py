@@ -25,7 +25,7 @@ _IN_GIT = re.compile(r"(.*/)?\.git(/.*)?")
 _STAGING = ("dist", "*.egg-info", "build/lib", "build/lib.*", "build/bdist.*")
 
 
-def _files_in(folder: Path) -> set[str]:
+def files_in(folder: Path) -> set[str]:
     found: set[str] = set()
     for parent, folders, files in os.walk(folder):
         links = [name for name in folders if Path(parent, name).is_symlink()]
@@ -51,19 +51,32 @@ class Tree:
     def __init__(self, folder: Path) -> None:
         self.folder, self.source, self.venv = folder, folder / "source", folder / "venv"
         self._file = folder / "state.json"
-        self._state: dict[str, Any] = (
-            json.loads(self._file.read_bytes()) if self._file.exists() else {}
-        )
+
+    @property
+    def _state(self) -> dict[str, Any]:
+        return dict(json.loads(self._file.read_bytes())) if self._file.exists() else {}
 
     def _save(self, **changes: Any) -> None:
-        self._state.update(changes)
-        self._file.with_suffix(".new").write_text(json.dumps(self._state))
+        self._file.with_suffix(".new").write_text(json.dumps({**self._state, **changes}))
         self._file.with_suffix(".new").replace(self._file)
 
     @property
     def commits(self) -> list[str]:
         """Those that have been built here since the tree was last empty."""
         return list(self._state.get("commits", ()))
+
+    @property
+    def files(self) -> list[str]:
+        """Those of the commit."""
+        return list(self._state.get("files", ()))
+
+    @property
+    def commands(self) -> str | None:
+        """A digest of how it was configured, while it has only ever held one commit."""
+        return self._state.get("commands") if len(self.commits) == 1 else None
+
+    def note_commands(self, digest: str) -> None:
+        self._save(commands=digest)
 
     @property
     def changed(self) -> list[str]:
@@ -73,7 +86,7 @@ class Tree:
     def empty(self) -> None:
         self._save(commits=["unknown"])  # in case this is interrupted
         _remove(self.source)
-        self._save(commits=[], files=[], changed=[])
+        self._save(commits=[], files=[], changed=[], commands=None)
 
     def use_tools(self, versions: Mapping[str, str]) -> None:
         """Ninja can't see that a compiler or a package's headers were replaced."""
@@ -84,7 +97,7 @@ class Tree:
 
     def update(self, checkout: Path, commit: str) -> None:
         """Only files that differ are written, since Ninja goes by their times."""
-        old, new = set(self._state.get("files", ())), _files_in(checkout)
+        old, new = set(self.files), files_in(checkout)
         written = {name for name in new if not _is_same(checkout / name, self.source / name)}
         edits = {name for name in written | (old - new) if not _IN_GIT.fullmatch(name)}
         cmake = self.source / "CMakeLists.txt"

@@ -18,6 +18,9 @@ _RESTATES = {
     "torch": ("commit", "pip.torch", "build.torch-version", "build.commit-sha"),
     "install": ("commit", "build.commit-sha"),
     "cudnn": ("pip.nvidia-cudnn-*",),
+    "cublas": ("pip.nvidia-cublas*",),
+    "nccl": ("pip.nvidia-nccl-*",),
+    "triton": ("pip.triton", "pip.pytorch-triton"),
 }
 
 
@@ -107,7 +110,10 @@ class Observed:
             or old.environment.name != new.environment.name
         ):
             return False
-        return facts == others
+        return facts == others and self._libraries(old.id) == self._libraries(new.id)
+
+    def _libraries(self, cell: str) -> set[str]:
+        return {digest for _, digest in self.fingerprint(cell).get("shared_libraries", {}).values()}
 
     def changed_nothing(
         self, pairs: Iterable[tuple[str, str]], axes: list[str], benchmark: str

@@ -35,10 +35,11 @@ from ..worker.headroom import memory_of_the_host, usable_cores
 from ..worker.protocol import Ask, Job
 from .compile_progress import CompileProgress
 from .conflicts import check_for_conflicts
-from .context import reveal_secrets, scripts_digest, write_context
+from .context import scripts_digest, tell_the_compile, write_context
+from .lending import Lender
 from .pinning import Pinned, Pinner
 from .recipes import recipe_for, yielding_lines
-from .wheels import Wheels, capacity_of, is_torch, work_folder
+from .wheels import Wheels, capacity_of, place_of, work_folder
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Builder:
             lambda runtime, name: runtimes[runtime].base(name, options.pull),
             self._repositories,
             network,
+            Lender(runtimes, cache),
         )
         self._wheels = Wheels(project, cache)
         self._compiling_at_once = 1
@@ -112,14 +114,13 @@ class Builder:
                 self._has_turn = True
 
     def _alone(self, recipe: Recipe) -> BaseFileLock:
-        # One compile of torch fills the machine, and leaves in ccache what the next one needs.
-        return FileLock(self._cache.folder("locks") / ("torch" if is_torch(recipe) else recipe.key))
+        return FileLock(self._cache.folder("locks") / place_of(recipe))
 
     def _listener(self, recipe: Recipe, target: BuildTarget, log: Path) -> Callable[[str], None]:
         if not recipe.source:
             return lambda _: None
         capacity = capacity_of(self._project, self._cache)
-        expected = compile_seconds(target.request, capacity) if is_torch(recipe) else None
+        expected = compile_seconds(target.request, capacity) if recipe.compiles_torch else None
         step = recipe.steps["compile"].inputs
         name = f"{step['name']} {recipe.source.sha[:10]}"
         why = " for a clean build, to confirm it" if step.get("clean") else ""
@@ -135,17 +136,25 @@ class Builder:
             write_context(recipe, context, lambda wheel: wheels[wheel.key])
             hear = self._listener(recipe, target, log)
             if recipe.source:
-                reveal_secrets(context, self._project.secrets)
+                tell_the_compile(
+                    context, self._project.secrets, self._wheels.known_commands(recipe)
+                )
                 self._repositories.check_out(recipe.source, context / "source")
-            at_once = 1 if is_torch(recipe) else self._compiling_at_once
+            at_once = 1 if recipe.compiles_torch else self._compiling_at_once
             jobs = compile_jobs(usable_cores(), memory_of_the_host(), at_once)
             marks = {f"axis.{axis}": redact(value) for axis, value in target.axes.items()}
             marks.update(recipe=recipe.key, base=recipe.base.reference)
+            marks["base-id"] = recipe.base.id
             started = time.monotonic()
             self._runtimes[recipe.runtime].build(
                 BuildJob(recipe, context, marks, self._network, log, jobs, hear)
             )
             if recipe.target == "wheel":
+                if same := self._wheels.take_a_twin(recipe, context / "wheel"):
+                    self._progress.say(
+                        f"    {target.title}: it has the same {same} as a build with other "
+                        "variables, so that wheel is used. What differs between them is inert."
+                    )
                 self._wheels.keep(recipe, context / "wheel", target.request, started)
 
     def _wheels_for(self, recipe: Recipe, target: BuildTarget, log: Path) -> dict[str, Path]:
@@ -201,7 +210,7 @@ class Builder:
                 if recipe.steps:
                     check_for_conflicts(recipe, pinned.base.python, self._network)
                 self._make(recipe, target, log, self._wheels_for(recipe, target, log))
-            self._cache.note_use(environment)
+            self._cache.note_use(environment.name)
             seen = seen or self._fingerprint(environment, target, log)
             if problem := labels.mismatch(target.request, pinned.resolved, seen):
                 raise MatrixError(problem)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..hosts.machine import Machine
 from ..model.errors import MatrixError
+from ..model.hosts import LOCAL
 from ..model.progress import Progress
 from ..runtimes import host
 from ..store.files import folder_size
@@ -20,7 +21,7 @@ from ..store.runs import Results, RunFolder
 _BUILD_PRODUCTS = (
     *(("wheel", "wheels/*"), ("mirror", "git/*"), ("ccache", "ccache")),
     *(("build tree", "trees/*"), ("checkout", "work/*"), ("byte code", "byte-code/*")),
-    ("compiled kernels", "compiled/*/*"),
+    *(("compiled kernels", "compiled/*/*"), ("files from an image", "lent/*")),
 )
 
 
@@ -47,6 +48,23 @@ def _folder(kind: str, path: Path) -> Item:
     )
 
 
+def _in_the_engine(machine: Machine) -> Iterator[Item]:
+    """A base that an environment is built on goes with the last of those."""
+    from ..runtimes import docker_compile
+
+    docker, cache = machine.runtimes.engine_of(LOCAL), machine.cache
+    for base in docker.idle_bases():
+        if used := cache.last_used(base.name):
+            yield Item(
+                "pulled image", base.name, docker.size(base), used, partial(docker.remove, base)
+            )
+    if (used := cache.last_used(docker_compile.VOLUME)) and (
+        size := docker_compile.size_of_the_trees(docker.engine)
+    ) is not None:
+        remove = partial(docker_compile.remove_the_trees, docker.engine)
+        yield Item("build tree", docker_compile.VOLUME, size, used, remove)
+
+
 def _items(machine: Machine, results: Results) -> Iterator[Item]:
     cache, accepted = machine.cache, _accepted(machine, results)
     for name, runtime in machine.runtimes.stores().items():
@@ -57,6 +75,8 @@ def _items(machine: Machine, results: Results) -> Iterator[Item]:
             )
             if used:
                 yield Item(name, each.name, runtime.size(each), used, partial(runtime.remove, each))
+    if machine.runtimes.engine_answers():
+        yield from _in_the_engine(machine)
     for kind, pattern in _BUILD_PRODUCTS:
         yield from (_folder(kind, path) for path in cache.path.glob(pattern) if path.is_dir())
 

@@ -37,13 +37,14 @@ def _dockerfile(recipe: Recipe) -> str:
     )
 
 
-def reveal_secrets(folder: Path, secrets: Mapping[str, str]) -> None:
-    """To the compile step alone, from which only a wheel leaves."""
+def tell_the_compile(folder: Path, secrets: Mapping[str, str], known_commands: list[str]) -> None:
+    """What is no part of its recipe. Only a wheel leaves that step, so it may have secrets."""
     if (file := folder / "inputs/compile/step.json").exists():
         step = json.loads(file.read_bytes())
         variables = {name: secrets.get(value, value) for name, value in step["variables"].items()}
         step |= {
             "variables": variables,
+            "known_commands": known_commands,
             "secrets": sorted({*variables.values()} & {*secrets.values()}),
         }
         file.write_text(json.dumps(step))
@@ -64,6 +65,7 @@ def write_context(recipe: Recipe, folder: Path, wheel_of: Callable[[Recipe], Pat
         files = {file.name: file.path for file in step.attachments}
         files.update({wheel.name: wheel for wheel in filter(None, map(wheel_of, step.wheels))})
         for file_name, path in files.items():
+            (inputs / file_name).parent.mkdir(parents=True, exist_ok=True)
             if uses_images(recipe.runtime):
                 link_or_copy(path, inputs / file_name)
             else:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..model.axis_kinds import BUNDLED, DEFAULT, LISTED, UNSET, WORKING_TREE
+from ..model.axis_kinds import DEFAULT, LISTED, UNSET, WORKING_TREE
 from ..model.cell import Request
 from ..model.errors import MatrixError, UsageError
 from ..model.project import Project
@@ -36,7 +36,7 @@ def _libraries(own: Requirements, request: Request) -> tuple[str, ...]:
         line
         for line in own.of_torch
         if (name := name_in(line)) and name not in by_axes
-        if request.cudnn == BUNDLED or not name.startswith("nvidia-cudnn-cu")
+        if not any(axis in name for axis in request.libraries)
     )
 
 

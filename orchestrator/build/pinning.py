@@ -1,16 +1,16 @@
 """A request as typed -> exact versions, commits, files and bases."""
 
+import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
-from packaging.version import Version
 
-from ..model.axis_kinds import BUNDLED, DEFAULT, NONE
+from ..model.axis_kinds import DEFAULT, NONE
 from ..model.cell import Request
 from ..model.errors import MatrixError
 from ..model.network import Network
@@ -24,9 +24,19 @@ from ..resolve.sources import Source, idle_flags, pin_source
 from ..spec import images, tables, wheel_pins
 from ..spec.compat import Circumstances, problem_once_pinned
 from ..spec.expected import expect
-from ..spec.source_limits import choose_toolkit, is_off
-from ..spec.values import cuda_version, is_nvcr, is_path, is_url, is_wheel, numbers, parse_torch
+from ..spec.source_limits import choose_toolkit
+from ..spec.values import (
+    cuda_version,
+    image_in,
+    is_path,
+    is_url,
+    is_wheel,
+    numbers,
+    parse_torch,
+)
 from .borrowing import lender_of
+from .lending import Lender
+from .libraries import Libraries, LibraryPinner
 from .needs import needs_of
 
 _CUDA_MAJORS = (11, 12, 13)
@@ -44,6 +54,7 @@ class Package:
     stamp: str | None = None
     note: str | None = None
     lender: Base | None = None  # that has it installed, so that nothing is fetched
+    taken: tuple[Attachment, ...] = ()  # its files, where the lender is an image
 
 
 @dataclass(frozen=True)
@@ -55,11 +66,10 @@ class Pinned:
     cuda: str | None  # the wheel's variant or the toolkit, where it is known
     toolkit: str | None  # the version of the nvcc that compiles, where it is known
     cuda_home: Path | None
-    cudnn: str | tuple[Attachment, ...] | None
+    libraries: Libraries
     pip: Mapping[str, Package]
     sources: tuple[Source, ...]
     notes: tuple[str, ...]
-    libraries: tuple[str, ...] = ()  # those of the official wheel, for a source build
     clean: bool = False  # torch is to be compiled in an empty tree
     requirements: tuple[str, ...] = ()
     wheels: tuple[Attachment, ...] = ()  # requirements that are local files
@@ -78,7 +88,7 @@ class Pinned:
             if isinstance(self.torch, Source)
             else self.torch_version,
             "cuda": self.cuda if self.request.torch else None,
-            "cudnn": self.cudnn if isinstance(self.cudnn, str) else None,
+            **self.libraries.resolved,
             "base": self.request.base
             and f"{base.reference.partition('@')[0]}@{base.digest or base.id}",
             **{f"pip.{name}": package.version for name, package in self.pip.items()},
@@ -95,10 +105,12 @@ class Pinner:
         find_base: Callable[[str, str], Base],
         repositories: Repositories,
         network: Network,
+        lender: Lender,
     ) -> None:
         """`find_base` takes a runtime's name, and an image or a Python."""
         self._project, self._find_base, self._repositories = project, find_base, repositories
         self._network, self._indexes = network, Indexes(network)
+        self._lender = lender
 
     @cached_property
     def _toolkits(self) -> dict[str, Path]:
@@ -121,12 +133,22 @@ class Pinner:
     def _source(self, name: str, value: str) -> Source:
         return pin_source(name, value, self._project, self._repositories)
 
+    def _find_image(self, name: str) -> Base:
+        return self._image(Request("docker", base=name), None, compiling=False)
+
     def _lent(self, name: str, value: str, request: Request) -> Package | None:
-        """`value` is a version, or VERSION@INTERPRETER for that one's own copy."""
+        """`value` is a version. After an @, it may name an interpreter or an image that has it."""
         version, _, named = value.partition("@")
         if not numbers(value) or is_wheel(value):
             return None
         lender = None
+        if image := image_in(value):
+            lender = self._find_image(image[0])
+            is_its_own = (
+                request.start == "image" and self._image(request, None, False).id == lender.id
+            )
+            files = () if is_its_own else self._lender.package(name, lender)
+            return Package(version, lender=lender, taken=files)
         if request.start == "interpreter":
             base, paths = self._interpreter(request), [named] if named else self._project.lenders
             others = [self._find_base(request.runtime, str(self._project.path(p))) for p in paths]
@@ -165,7 +187,8 @@ class Pinner:
     def _image(self, request: Request, cuda: str | None, compiling: bool) -> Base:
         reference, mirror = str(request.base), self._project.mirrors.registry
         if reference == "cuda":
-            exact = request.cuda if len(numbers(request.cuda)) == 3 else cuda
+            is_exact = len(numbers(request.cuda)) == 3 and request.compiles
+            exact = request.cuda if is_exact else cuda
             derived = images.cuda_image(exact or tables.newest_release().default, compiling)
             try:
                 return self._find_base(request.runtime, images.mirrored(derived, mirror))
@@ -181,6 +204,17 @@ class Pinner:
         if reference.startswith("nvcr:"):
             reference = images.mirrored(images.nvcr_image(reference.removeprefix("nvcr:")), mirror)
         return self._find_base(request.runtime, reference)
+
+    def _wheels_own_toolkit(
+        self, request: Request, torch: Package | Source | None, cuda: str | None
+    ) -> Base | None:
+        """The image of the very release that a commit's wheel is compiled with, if there is one."""
+        if not (isinstance(torch, Source) and cuda) or len(numbers(request.cuda)) == 3:
+            return None
+        if release := wheel_pins.libraries(torch.files, torch.version, cuda).get("cuda-toolkit"):
+            with contextlib.suppress(MatrixError):
+                return self._image(replace(request, cuda=release), cuda, compiling=True)
+        return None
 
     def _interpreter(self, request: Request) -> Base:
         python = self._project.python if request.python == DEFAULT else request.python
@@ -206,43 +240,6 @@ class Pinner:
                 )
         # Any minor version of the toolkit will do for an extension to a wheel.
         return cuda, cuda if cuda in self._toolkits else next(iter(self._toolkits), None)
-
-    def _cudnn(
-        self, request: Request, torch: str | None, cuda: str | None
-    ) -> str | tuple[Attachment, ...] | None:
-        if is_path(request.cudnn):
-            return local.cudnn_folder(self._project.path(request.cudnn))
-        if request.cudnn != BUNDLED:
-            if cuda == "cpu":
-                raise MatrixError("a CPU-only torch has no cuDNN to swap; name a cuda version")
-            return versions.exact_cudnn(request.cudnn, cuda, self._indexes)
-        turned_off = is_off(dict(request.build).get("USE_CUDNN"))
-        if (
-            not request.compiles_torch
-            or cuda in (None, "cpu")
-            or is_nvcr(request.base)
-            or turned_off
-        ):
-            return None
-        # A source build gets the cuDNN of the wheel that it stands beside.
-        official = expect(replace(request, cuda=str(cuda)), torch).bundled_cudnn
-        span = tables.published_cudnn(str(cuda))
-        if not span:
-            raise MatrixError(f"no cuDNN package exists for CUDA {cuda}; give a folder as `cudnn`")
-        major = "8" if torch and numbers(torch) < (2, 4) and "8" in span else "9"
-        return versions.exact_cudnn(
-            official if official and official in span else major, cuda, self._indexes
-        )
-
-    def _libraries(self, request: Request, torch: Source, cuda: str | None) -> Iterator[str]:
-        """The official wheel's, where the index has them and no axis chooses another."""
-        if cuda in (None, "cpu") or is_nvcr(request.base):
-            return
-        chosen = [canonicalize_name(name) for name, _ in request.pip]
-        for pin in wheel_pins.libraries(torch.files, torch.version, str(cuda)):
-            name, _, version = pin.partition("==")
-            if name not in chosen and Version(version) in self._indexes.versions(name):
-                yield pin
 
     def _check(self, request: Request, torch: Package | Source | None) -> None:
         tools = self._project.build_tools
@@ -291,8 +288,11 @@ class Pinner:
                 cuda_home = self._toolkits.get(toolkit or "")
         else:
             # A compiled torch needs parts of the toolkit, such as CUPTI, that only devel has.
-            base = self._image(request, cuda, compiling=request.compiles_torch)
-            compile_base = self._image(request, cuda, compiling=request.compiles)
+            base = compile_base = self._wheels_own_toolkit(request, torch, cuda) or self._image(
+                request, cuda, compiling=request.compiles_torch
+            )
+            if not request.compiles_torch:
+                compile_base = self._image(request, cuda, compiling=request.compiles)
             toolkit = cuda_version(compile_base.variables.get("CUDA_VERSION", "")) or None
             cuda = cuda or (toolkit if request.compiles_torch else None)
         sources = tuple(self._source(name, value) for name, value in request.source)
@@ -302,8 +302,19 @@ class Pinner:
         pip = {n: self._package(n, v, python, request) for n, v in request.pip if v != NONE}
         cudnns = (f"nvidia-cudnn-cu{major}" for major in _CUDA_MAJORS)
         lent = {n: own for n in cudnns if (own := self._lent(n, request.cudnn, request))}
+        libraries = LibraryPinner(
+            request,
+            torch.version if torch else None,
+            torch if isinstance(torch, Source) else None,
+            cuda,
+            base,
+            self._project,
+            self._indexes,
+            self._find_image,
+            self._lender,
+        ).pin(borrowed=bool(lent))
+        libraries.requirements += needs.libraries
         absent = [name for name, value in (*request.pip, ("torch", request.torch)) if value == NONE]
-        libraries = self._libraries(request, torch, cuda) if isinstance(torch, Source) else ()
         return Pinned(
             request=request,
             base=base,
@@ -312,11 +323,10 @@ class Pinner:
             cuda=cuda,
             toolkit=toolkit,
             cuda_home=cuda_home,
-            cudnn=None if lent else self._cudnn(request, torch.version if torch else None, cuda),
             pip=pip | lent,
             sources=sources,
-            notes=(*notes, *needs.notes),
-            libraries=(*libraries, *needs.libraries),
+            notes=(*notes, *needs.notes, *libraries.notes),
+            libraries=libraries,
             requirements=needs.lines,
             wheels=needs.wheels,
             absent=tuple(map(canonicalize_name, absent)),

@@ -13,6 +13,7 @@ from ..plan.planning import Plan
 from ..resolve.sources import idle_flags, pin_source
 from .cells import build_targets
 from .context import scripts_digest, write_context
+from .lending import Lender
 from .pinning import Pinner
 from .recipes import recipe_for
 
@@ -51,7 +52,13 @@ def write_contexts(plan: Plan, machine: Machine, folder: Path) -> list[str]:
             else machine.runtimes[runtime].base(reference)
         )
 
-    pinner = Pinner(plan.project, unpulled, machine.repositories(), machine.network)
+    pinner = Pinner(
+        plan.project,
+        unpulled,
+        machine.repositories(),
+        machine.network,
+        Lender(machine.runtimes, machine.cache),
+    )
     warnings = []
     for number, target in enumerate(build_targets(plan), 1):
         try:

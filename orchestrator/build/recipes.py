@@ -13,7 +13,6 @@ from ..model.recipe import Attachment, Base, BuildStep, Recipe
 from ..model.runtimes import uses_images
 from ..model.text import digest
 from ..resolve.sources import Source
-from ..spec import wheel_pins
 from ..spec.dependencies import (
     BUILT_FOR_ONE_TORCH,
     COMES_WITH_TORCH,
@@ -23,9 +22,11 @@ from ..spec.dependencies import (
 )
 from ..spec.values import is_nvcr, numbers
 from .compiling import compile_step, default_arch_list, needs_numpy_1
+from .libraries import Libraries
 from .pinning import Package, Pinned
 
 _PINNED_BY_TORCH = re.compile(r"nvidia-(?!ml-py).+|(pytorch-)?triton")
+_HAS_HEADERS_FOR_TORCH = re.compile(r"nvidia.(nccl|cusparselt)", re.IGNORECASE)
 _FOR_NVIDIAS_TORCH = re.compile(r"(PY)?TORCH|TRITON_|CUDA_MODULE_LOADING$|PIP_CONSTRAINT$")
 # A build tree serves all values of these: torch reads them afresh at each build.
 _NOT_IN_A_TREE = ("MAX_JOBS", "PYTORCH_BUILD_VERSION", "PYTORCH_BUILD_NUMBER")
@@ -67,6 +68,11 @@ def _lenders(pinned: Pinned) -> dict[str, Base]:
     }
 
 
+def _taken_from_images(pinned: Pinned) -> dict[str, tuple[Attachment, ...]]:
+    every = {**pinned.pip, "torch": pinned.torch}.items()
+    return {canonicalize_name(n): p.taken for n, p in every if isinstance(p, Package) and p.taken}
+
+
 def _unresolved(pinned: Pinned) -> list[str]:
     """Overrides that keep a resolver from fetching what is borrowed or unwanted."""
     return [f'{name}; sys_platform == "never"' for name in (*_lenders(pinned), *pinned.absent)]
@@ -75,7 +81,10 @@ def _unresolved(pinned: Pinned) -> list[str]:
 def _links(pinned: Pinned) -> dict[str, Any]:
     """What dockerfiles/steps/links.py needs, where there is work for it."""
     base, torch = pinned.base, pinned.torch
-    lent = {name: lender for name, lender in _lenders(pinned).items() if lender.id != base.id}
+    libraries, taken = pinned.libraries, _taken_from_images(pinned)
+    lent = {
+        n: each for n, each in _lenders(pinned).items() if each.id != base.id and n not in taken
+    }
     is_known = pinned.request.start != "fresh" and base.packages
     hidden = [name for name in pinned.absent if name in base.packages or not is_known]
     if "torch" in lent:
@@ -86,10 +95,14 @@ def _links(pinned: Pinned) -> dict[str, Any]:
         } - _named(pinned)
         lent |= dict.fromkeys(sorted(follows & lent["torch"].packages.keys()), lent["torch"])
         hidden += sorted(name for name in follows - lent.keys() if COMES_WITH_TORCH.fullmatch(name))
-    if pinned.cudnn:
+    hidden += [*taken, *libraries.hidden]
+    if libraries.cudnn:
         lent = {name: lender for name, lender in lent.items() if "nvidia-cudnn-cu" not in name}
-    is_overlaid = (
-        pinned.request.start != "fresh" and isinstance(torch, Package) and not torch.lender
+    has_new_libraries = _split_packages(pinned)[1] or libraries.requirements or libraries.files
+    is_overlaid = pinned.request.start != "fresh" and (
+        (isinstance(torch, Package) and not torch.lender)
+        or has_new_libraries
+        or libraries.cuda_release
     )
     if not (lent or hidden or is_overlaid):
         return {}
@@ -116,9 +129,11 @@ def _torch_step(pinned: Pinned) -> BuildStep:
     has_own_torch = is_nvcr(pinned.request.base) or "NVIDIA_PYTORCH_VERSION" in variables
     unset = sorted(filter(_FOR_NVIDIAS_TORCH.match, variables)) if has_own_torch else []
     if isinstance(pinned.torch, Source):
-        triton = wheel_pins.triton(pinned.torch.files, pinned.torch.version)
-        companions += [triton] if triton and pinned.cuda not in (None, "cpu") else []
-        return BuildStep({"companions": companions, "unset": unset})
+        triton, index = pinned.libraries.triton
+        companions += filter(None, [triton])
+        return BuildStep(
+            {"companions": companions, "unset": unset, "index": index and asdict(index)}
+        )
     inputs: dict[str, Any] = {
         "requirements": _requirements([pinned.torch]),
         "index": _index(pinned),
@@ -170,27 +185,35 @@ def _packages_step(pinned: Pinned, wheels_only: bool) -> BuildStep:
 
 
 def _swaps_step(pinned: Pinned) -> BuildStep:
-    _, libraries = _split_packages(pinned)
-    links = _links(pinned)
-    if not (libraries or pinned.cudnn or pinned.libraries or links):
+    packages, own, links = _split_packages(pinned)[1], pinned.libraries, _links(pinned)
+    if not (packages or own.cudnn or own.requirements or own.cuda_release or own.files or links):
         return BuildStep()
-    attached = pinned.cudnn if isinstance(pinned.cudnn, tuple) else ()
+    cudnn = own.cudnn if isinstance(own.cudnn, tuple) else ()
+    taken = {file.name: file for files in _taken_from_images(pinned).values() for file in files}
     inputs = {
-        "libraries": [*_requirements(libraries), *pinned.libraries],
-        "under_source_build": isinstance(pinned.torch, Source),
-        "stamps": _stamps(libraries),
-        "cudnn": "attached" if attached else pinned.cudnn,
+        "libraries": [*_requirements(packages), *own.requirements],
+        "cuda_release": own.cuda_release,
+        "stamps": _stamps(packages),
+        "cudnn": "attached" if cudnn else own.cudnn,
         "links": links,
         "cuda_major": next(iter(numbers(pinned.cuda or "")), None),
     }
-    return BuildStep(inputs, (*_files(libraries), *attached))
+    return BuildStep(inputs, (*_files(packages), *cudnn, *(taken | own.files).values()))
+
+
+def _to_compile_against(pinned: Pinned) -> Pinned:
+    """torch's build takes the rest from the toolkit, so one build serves all values of those."""
+    own = pinned.libraries
+    lines = [line for line in own.requirements if _HAS_HEADERS_FOR_TORCH.match(line)]
+    pip = {name: each for name, each in pinned.pip.items() if _HAS_HEADERS_FOR_TORCH.match(name)}
+    return replace(pinned, pip=pip, libraries=Libraries(own.cudnn, requirements=lines))
 
 
 def _tree_name(step: Mapping[str, Any], environment: Recipe, pinned: Pinned) -> str:
     """Commits share a build tree if all else is equal, and they lead to the same release."""
     flags = {k: v for k, v in step["variables"].items() if k not in _NOT_IN_A_TREE}
     tools = [step[key] for key in ("command", "constraints", "optional_tools", "cuda", "cuda_home")]
-    swaps = _swaps_step(pinned)
+    swaps = _swaps_step(_to_compile_against(pinned))
     libraries = [swaps.inputs, [file.digest for file in swaps.attachments]]
     release = numbers(pinned.torch_version or "")[:2]
     return digest([pinned.compile_base.id, environment.python, flags, tools, libraries, release])
@@ -215,7 +238,7 @@ def _wheel_recipe(
         steps={
             "torch": torch,
             "packages": BuildStep(),
-            "swaps": _swaps_step(pinned),
+            "swaps": _swaps_step(_to_compile_against(pinned) if source.name == "torch" else pinned),
             "compile": BuildStep(step),
         },
         source=source.commit,

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ..model.cell import Request
 from ..model.project import Project
@@ -15,6 +16,7 @@ from ..model.text import digest
 from ..spec.cost import Capacity, PastCompile, past_compile
 from ..spec.values import is_url
 from ..store.cache import Cache
+from ..store.files import link_or_copy
 from ..worker.headroom import memory_of_the_host, usable_cores
 
 _COMPILES_REMEMBERED = 200
@@ -38,11 +40,7 @@ def _machine() -> str:
     return digest([usable_cores(), memory_of_the_host()])
 
 
-def is_torch(recipe: Recipe) -> bool:
-    return recipe.target == "wheel" and recipe.steps["compile"].inputs["name"] == "torch"
-
-
-def _record(folder: Path) -> dict[str, bool]:
+def _record(folder: Path) -> dict[str, Any]:
     """What the compile step says of how it built the wheel beside it."""
     file = folder / "build.json"
     return dict(json.loads(file.read_bytes())) if file.exists() else {}
@@ -72,7 +70,29 @@ class Wheels:
         """Whether it is here, and no other commit was built in its tree before it."""
         return _record(self._folder(recipe)).get("incremental") is False
 
+    def _kin(self, recipe: Recipe) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """The wheels that only other build variables tell from it, with their records."""
+        for wheel in self._cache.folder("wheels").glob("*/*.whl"):
+            if (record := _record(wheel.parent)).get("family") == recipe.family:
+                yield wheel, record
+
+    def known_commands(self, recipe: Recipe) -> list[str]:
+        return [record["commands"] for _, record in self._kin(recipe) if record.get("commands")]
+
+    def take_a_twin(self, recipe: Recipe, folder: Path) -> str | None:
+        """In place of the new wheel, so that the flags show as inert. Says what is equal."""
+        own = _record(folder)
+        for wheel, record in self._kin(recipe):
+            for part in ("commands", "code"):
+                if own.get(part) and own[part] == record.get(part):
+                    for new in folder.glob("*.whl"):
+                        new.unlink()
+                    link_or_copy(wheel, folder / wheel.name)
+                    return part
+        return None
+
     def keep(self, recipe: Recipe, folder: Path, request: Request, started: float) -> None:
+        (folder / "build.json").write_text(json.dumps({**_record(folder), "family": recipe.family}))
         shutil.rmtree(self._folder(recipe), ignore_errors=True)
         folder.replace(self._folder(recipe))
         self._drop_old_incremental_wheels()
@@ -85,16 +105,23 @@ class Wheels:
             self._cache.remember("compiles", _machine(), list(map(asdict, history)))
 
 
+def place_of(recipe: Recipe) -> str:
+    """Builds with one place take turns. A path ends up in the code, so a family shares one."""
+    if recipe.compiles_torch:  # which fills the machine, and leaves in ccache what the next needs
+        return "torch"
+    return recipe.family if recipe.target == "wheel" else recipe.key
+
+
 @contextlib.contextmanager
 def work_folder(recipe: Recipe, cache: Cache) -> Iterator[Path]:
     """Empty, but for torch's checkout, which stays so that only changes are written and sent."""
-    folder = cache.folder("work", "torch" if is_torch(recipe) else recipe.key)
+    folder = cache.folder("work", place_of(recipe))
 
     def clear() -> None:
         for path in folder.iterdir():
             if not path.is_dir():
                 path.unlink()
-            elif path.name != "source" or not is_torch(recipe):
+            elif path.name != "source" or not recipe.compiles_torch:
                 shutil.rmtree(path, ignore_errors=True)
 
     clear()

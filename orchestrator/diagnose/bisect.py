@@ -1,5 +1,6 @@
 """`bisect`: the values of one axis at which a symptom begins."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -18,10 +19,11 @@ from ..plan.planning import Plan
 from ..report.wording import direction, value_text
 from ..spec import points
 from ..spec.expand import AxisValues, baseline_of
+from .cuda_libraries import libraries_at_fault
 from .differences.ranges import Range, range_of
 from .ends import compare, finding_of
 from .search.bisect import Route, bisect
-from .search.symptom import Ends, Symptom
+from .search.symptom import Ends, OutOfTime, Symptom
 from .starting import SearchOptions, run_search
 from .symptoms import symptom_of
 from .testbed import Testbed
@@ -71,6 +73,9 @@ def bisect_over(
         for step in outcome.steps:
             cells = [cell_of(end) for end in (step.last_good, step.first_bad)]
             commits = [observed.fingerprint(testbed.cell(c).id).get("commit") for c in cells]
+            if axis == "cuda" and not step.untested:
+                with contextlib.suppress(OutOfTime):  # the step itself is known
+                    step = replace(step, libraries=libraries_at_fault(testbed, step, cells))
             steps.append(candidates.described(step, commits))
             findings.append(finding_of(testbed, step, cells, [axis], bool(step.untested)))
         order = {*found.order, *outcome.order}

@@ -20,7 +20,7 @@ class Machine:
 
     def __init__(self) -> None:
         self.cache = Cache()
-        self.runtimes = Runtimes(self.cache.path, lambda: self.network)
+        self.runtimes = Runtimes(self.cache, lambda: self.network)
 
     @cached_property
     def network(self) -> Network:

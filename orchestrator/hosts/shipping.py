@@ -37,7 +37,7 @@ class _Shipper:
             self._progress.say(
                 "Warning: this site allows no network namespace, so benchmarks keep the network"
             )
-        self._machine.cache.note_use(file)
+        self._machine.cache.note_use(file.name)
 
     def _to_engine(self, image: Environment, name: str) -> None:
         from . import transfer  # it imports Docker's SDK, which is slow

@@ -98,7 +98,7 @@ def launcher_for(
 
     def open_sandbox(cell: Cell, device: Device) -> Sandbox:
         assert cell.environment
-        machine.cache.note_use(environment := cell.environment)
+        machine.cache.note_use((environment := cell.environment).name)
         return machine.runtimes.opener(name, environment.runtime).open(environment, device, bound)
 
     def job(cell: Cell, device: Device) -> Job:

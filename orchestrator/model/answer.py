@@ -61,6 +61,7 @@ class BisectStep(Change):
     commit: str | None = None  # the one commit by which the two differ
     subject: str | None = None
     commits: tuple[str, str] | None = None  # or the range that they span
+    libraries: dict[str, tuple[str, str]] = field(default_factory=dict)  # at fault, in a CUDA step
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,10 @@ class Call:
         return bool(self.fused) and self.name.startswith(("cpp_", "triton_"))
 
     @property
+    def is_a_collective(self) -> bool:
+        return self.name.startswith(("nccl:", "gloo:", "mpi:", "ucc:"))
+
+    @property
     def is_of_a_step(self) -> bool:
         return self.status in ("sampled", "profiled") or bool(self.replay_seconds)
 
@@ -183,6 +188,17 @@ class Behaviour:
     what: str
     good: str
     bad: str
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """A step of a job with several ranks, in the good cell and the slow one. Times are seconds."""
+
+    count: int
+    slowest: int  # in the slow cell
+    compute: tuple[float, float]  # of the rank that the others wait for
+    collectives: tuple[float, float]  # once all have joined them
+    waiting: tuple[float, float]  # of the rank that waits longest
 
 
 @dataclass(frozen=True)
@@ -254,6 +270,7 @@ class Explanation:
     behaviour: tuple[Behaviour, ...] = ()
     diverges: Divergence | None = None
     shown: Shown | None = None
+    ranks: Ranks | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,9 @@ INHERITED = "(inherited)"  # an env.* axis that one setup names and another leav
 
 _REF = r"(.+#)?(?!.*\.\.)[\w][\w./+@~^-]*"
 _IMAGE = r"[a-z0-9][a-zA-Z0-9._:/-]*(@sha256:[0-9a-f]{64})?"
+_FROM_AN_IMAGE = rf"image:{_IMAGE}(#/.*)?"
+# The libraries that have an axis of their own, as people write them.
+LIBRARIES = {"cudnn": "cuDNN", "cublas": "cuBLAS", "nccl": "NCCL", "triton": "Triton"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class AxisKind:
     changes: Literal["environment", "process", "machine"]
     left_out: str  # its value in a cell that doesn't name it
     example: str  # another value
-    named: Literal["variable", "package", "setting"] | None = None  # what follows the dot
+    named: Literal["variable", "package", "setting", "library"] | None = (
+        None  # what follows the dot
+    )
     choices: tuple[str, ...] = ()
     pattern: str = "(?s).*"
     expected: str = ""  # the pattern, in words
@@ -33,6 +38,18 @@ class AxisKind:
     is_version: bool = False
     case_matters: bool = False  # in its values, as -g is not -G
     unknown_if_absent: bool = False  # what a run without this axis had can't be told
+
+
+def _library(example: str, in_fingerprint: bool = True) -> AxisKind:
+    return AxisKind(
+        "environment",
+        BUNDLED,
+        example,
+        pattern=rf"bundled|\d+(\.\d+){{0,3}}|{_FROM_AN_IMAGE}|(?!image:).*/.*",
+        expected=f"bundled, a version such as {example}, ./a/folder, or image:NAME",
+        in_fingerprint=in_fingerprint,
+        is_version=True,
+    )
 
 
 # The cheapest to change comes first, and `isolate` tries them in this order. Build flags come last,
@@ -64,19 +81,24 @@ AXIS_KINDS = {
         DEFAULT,
         "1.26.4",
         named="package",
-        pattern=r"default|latest|none|\d[\w.+!-]*(@.*/.*)?|.+\.whl",
+        pattern=rf"default|latest|none|\d[\w.+!-]*(@.*/.*|@{_FROM_AN_IMAGE})?|.+\.whl",
         expected="a version such as 1.26.4, latest, none, or a wheel",
         in_fingerprint=True,
         is_version=True,
     ),
-    "cudnn": AxisKind(
+    "cudnn": _library("9.10"),
+    "cublas": _library("12.8.4"),
+    "nccl": _library("2.27"),
+    "triton": _library("3.4.0", in_fingerprint=False),  # a folder of it may have no version
+    "lib": AxisKind(
         "environment",
         BUNDLED,
-        "9.10",
-        pattern=r"bundled|\d+(\.\d+){0,3}|.*/.*",
-        expected="bundled, a version such as 9.10, or ./a/folder",
+        "image:ubuntu:24.04",
+        named="library",
+        pattern=rf"bundled|{_FROM_AN_IMAGE}|(?!image:).*/.*",
+        expected="bundled, ./a/folder, or image:NAME",
         in_fingerprint=True,
-        is_version=True,
+        case_matters=True,
     ),
     "python": AxisKind(
         "environment",
@@ -99,7 +121,7 @@ AXIS_KINDS = {
         "environment",
         "latest",
         "2.7.0",
-        pattern=rf"nightly:.+|.+\.whl([#?].*)?|\d[\w.+]*@.*/.*|{_REF}",
+        pattern=rf"nightly:.+|.+\.whl([#?].*)?|\d[\w.+]*@(.*/.*|{_FROM_AN_IMAGE})|{_REF}",
         expected="a release, latest, nightly, a wheel or a ref",
         in_fingerprint=True,
         is_version=True,

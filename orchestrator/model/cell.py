@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from .axis_kinds import BUNDLED, DEFAULT, LISTED, NONE, UNSET, WORKING_TREE
+from .axis_kinds import BUNDLED, DEFAULT, LIBRARIES, LISTED, NONE, UNSET, WORKING_TREE
 from .hosts import LOCAL
 from .runtimes import uses_images
 from .text import digest, redact
@@ -31,12 +31,22 @@ class Request:
     source: NamedValues = ()
     requirements: str = UNSET
     project: str = WORKING_TREE
+    cublas: str = BUNDLED
+    nccl: str = BUNDLED
+    triton: str = BUNDLED
+    lib: NamedValues = ()
 
     @property
     def start(self) -> Start:
         if self.install not in ("preinstalled", "overlay"):
             return "fresh"
         return "image" if uses_images(self.runtime) else "interpreter"
+
+    @property
+    def libraries(self) -> dict[str, str]:
+        """By axis, those that it swaps."""
+        own = {axis: getattr(self, axis) for axis in LIBRARIES if getattr(self, axis) != BUNDLED}
+        return own | {f"lib.{name}": value for name, value in self.lib}
 
     @property
     def compiles_torch(self) -> bool:

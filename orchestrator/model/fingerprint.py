@@ -15,6 +15,7 @@ VERSIONS = (
 )
 _LIKELIEST_FIRST = (
     *("build.BUILD_TYPE", "set.*", "env.*", "gpu", "driver", "cpu", "cudnn", "cublas", "torch"),
+    *("lib.mkl", "lib.*blas", "lib.*omp", "lib.iomp5", "lib.*malloc", "lib.cu*", "triton"),
     *("cuda", "build.has_*", "build.cpu_capability", "build.onednn", "build.mkl", "build.magma"),
     *("build.compiler", "build.arch_list", "build.cxx11_abi", "build.*FLAGS", "pip.triton"),
     *("python", "system", "nccl"),
@@ -22,11 +23,13 @@ _LIKELIEST_FIRST = (
 _RANKS = (*_LIKELIEST_FIRST, "build.*", "*")
 _KNOWN_FOR_SPEED = re.compile(  # of variables
     r"TF32|_THREADS|ALLOC|BLOCKING|WORKSPACE|LD_(PRELOAD|LIBRARY)|CPU_(CAPABILITY|ISA)|\.(K|G?O)MP_"
-    r"|\.MKL_|CUDNN_(V8|SDPA)|DYNAMO|INDUCTOR|COMPILE"
+    r"|\.MKL_|CUDNN_(V8|SDPA)|NVTE_|DYNAMO|INDUCTOR|COMPILE"
 )
-_LABEL = re.compile(r"env\.\w*(VERSION|_HOME|_ROOT|_URL|BUILD_NUMBER|ARCH_LIST|_PACKAGE\w*)$")
+_LABEL = re.compile(
+    r"env\.\w*(VERSION|_HOME|_ROOT|_URL|BUILD_(NUMBER|ID|REF)|_SHA256|GPG_KEY|REQUIRE_\w+|ARCH_LIST|_PACKAGE\w*)$"
+)
 _ONLY_FOR_A_GPU = re.compile(
-    r"cudnn|cublas|cuda|nccl|driver|tf32|arch_list|nvidia|nvcc|magma", re.I
+    r"cudnn|cublas|cuda|lib\.cu|nccl|driver|tf32|arch_list|nvidia|nvcc|magma", re.I
 )
 
 

@@ -1,7 +1,7 @@
 """Everything that decides what an environment or a compiled wheel contains."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -62,6 +62,17 @@ class Recipe:
     steps: Mapping[str, BuildStep] = field(default_factory=dict)
     library_path: str = ""
     source: Commit | None = None
+
+    @cached_property
+    def family(self) -> str:
+        """Of a wheel: the same for all that differ from it only in their build variables."""
+        own = self.steps["compile"].inputs
+        step = BuildStep({k: v for k, v in own.items() if k not in ("variables", "tree")})
+        return replace(self, steps={**self.steps, "compile": step}).key
+
+    @property
+    def compiles_torch(self) -> bool:
+        return self.target == "wheel" and self.steps["compile"].inputs["name"] == "torch"
 
     @cached_property
     def key(self) -> str:

@@ -19,7 +19,8 @@ from ..spec import commands, tasks
 from .inputs import read_input
 from .whole_folder import CODE, LARGEST_FILE, NEVER_COPIED, small_files, top_of
 
-_SUITE = ("quick.py", "workloads.py", "operators.py", "support.py")
+# The files of a group share a digest. To change one begins a new history for all their benchmarks.
+_SUITE = (("quick.py", "workloads.py", "operators.py"), ("collectives.py",))
 _PYTEST_READS = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 _MOST_BYTES = 1 << 30
 
@@ -93,7 +94,10 @@ def _named_by_command(command: str, matrix: Matrix, folder: Path, place: Place) 
 
 
 def _builtin(entry: BuiltinEntry, matrix: Matrix, _: Path, place: Place) -> _Found:
-    suite = {name: (WORKER_FOLDER / "suite" / name).read_bytes() for name in _SUITE}
+    suite = [
+        {name: (WORKER_FOLDER / "suite" / name).read_bytes() for name in (*group, "support.py")}
+        for group in _SUITE
+    ]
     return tasks.builtin_tasks(entry, suite, place, matrix.origin), []
 
 

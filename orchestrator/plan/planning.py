@@ -12,7 +12,7 @@ from pathlib import Path
 from ..hosts import slurm
 from ..hosts.machine import Machine
 from ..model.axes import family
-from ..model.axis_kinds import UNSET, WORKING_TREE
+from ..model.axis_kinds import LIBRARIES, UNSET, WORKING_TREE
 from ..model.benchmark import PytestEntry
 from ..model.cell import Cell, Request
 from ..model.errors import MatrixError, UsageError
@@ -174,7 +174,8 @@ def _check_paths(matrix: Matrix, folder: Path, cells: Sequence[Cell]) -> None:
     for place, axis, value in matrix.mentions():
         is_file = family(axis) in ("torch", "pip") and is_wheel(value) and not is_url(value)
         if is_file or (
-            is_path(value) and (axis == "cudnn" or (axis == "python" and value in on_host))
+            is_path(value)
+            and (family(axis) in (*LIBRARIES, "lib") or (axis == "python" and value in on_host))
         ):
             existing(matrix, folder, value, place)
         if axis == "project" and value != WORKING_TREE:

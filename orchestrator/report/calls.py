@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..model.answer import COMPILING, DATA_LOADING, Call, Divergence, Explanation
+from ..model.answer import COMPILING, DATA_LOADING, Call, Divergence, Explanation, Ranks
 from ..model.text import counted, listed
 from .charts import Cut
 from .pivot import Pivot
@@ -43,6 +43,9 @@ def call_title(call: Call, most_shapes: int = _MOST_SHAPES) -> str:
     if call.fused:
         own = f"kernel of {listed(call.fused, most=5)}" if call.is_generated else call.name
         return f"The compiled {own}"
+    if call.is_a_collective:
+        back_end, _, name = call.name.partition(":")
+        return f"The collective {name} ({back_end})"
     if call.replaces:
         return f"{call.name} in place of {call.replaces}"
     shapes = listed([str(list(shape)) for shape in call.shapes[:most_shapes]])
@@ -164,7 +167,24 @@ def behaviour_lines(found: Explanation) -> Iterator[str]:
         yield f"{'; '.join(changes)}."
 
 
+def ranks_sentence(ranks: Ranks) -> str:
+    scale = max(*ranks.compute, *ranks.collectives) / 10
+    compute, collectives, waiting = (
+        " -> ".join(with_unit(seconds, None, scale) for seconds in pair)
+        for pair in (ranks.compute, ranks.collectives, ranks.waiting)
+    )
+    grown = [after - before for before, after in (ranks.compute, ranks.collectives, ranks.waiting)]
+    if grown[1] > grown[0]:
+        lead = "The time is lost in collectives"
+    elif grown[2] > grown[0] / 2:
+        lead = f"Rank {ranks.slowest} of {ranks.count} is slow, and the others wait for it"
+    else:
+        lead = f"All {ranks.count} ranks lose the time in compute"
+    return f"{lead}. A step's compute is {compute}, collectives {collectives}, waiting {waiting}."
+
+
 def place_lines(found: Explanation, in_full: bool) -> Iterator[str]:
+    yield from [ranks_sentence(found.ranks)] if found.ranks else ()
     for call in [call for call in found.calls if call.status != "unproved"][:_MOST_SENTENCES]:
         yield call_sentence(call, found)
         if (in_full or call.replay_seconds) and (replay := _replay_sentence(call)):

@@ -96,7 +96,9 @@ def step_text(axis: str, step: BisectStep) -> str:
         if step.ratio
         else METRICS[step.metric].words[step.share < 0]
     )
-    return f"{change} makes {subject_of(*step.quantity)} {way}"
+    own = [f"{name} {old} -> {new}" for name, (old, new) in step.libraries.items()]
+    through = f", through {listed(own)}" if own else ""
+    return f"{change} makes {subject_of(*step.quantity)} {way}{through}"
 
 
 def _unresolved_line(left: Unresolved, bisection: Bisection) -> str:

@@ -3,8 +3,8 @@
 import shlex
 
 from ..model.axes import family
-from ..model.axis_kinds import BUNDLED, DEFAULT, INHERITED, UNSET
-from ..spec.values import is_path
+from ..model.axis_kinds import DEFAULT, INHERITED, LIBRARIES, UNSET
+from ..spec.values import is_path, numbers, package_of
 from ..worker.settings import SETTINGS
 
 
@@ -23,7 +23,7 @@ def line_for(axis: str, value: str, cuda: str | None) -> str | None:
         return f"with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.{back_end}): ..."
     if kind == "set" and value != DEFAULT:
         return setting_line(name, value)
-    if axis == "cudnn" and cuda and value != BUNDLED and not is_path(value):
+    if axis in LIBRARIES and cuda and numbers(value) and not is_path(value):
         exact = value if value.count(".") == 3 else f"{value}.*"
-        return f"pip install --no-deps 'nvidia-cudnn-cu{cuda.partition('.')[0]}=={exact}'"
+        return f"pip install --no-deps '{package_of(axis, cuda, value)}=={exact}'"
     return None

@@ -9,7 +9,7 @@ from packaging.version import Version
 from ..model.errors import MatrixError
 from ..model.network import Network
 from ..spec import images, tables
-from ..spec.values import cuda_version, numbers, nvcr_release, variant_tag
+from ..spec.values import cuda_version, numbers, nvcr_release, package_of, variant_tag
 from . import registry, versions
 from .index import Indexes
 
@@ -29,9 +29,9 @@ def packages(name: str, good: str, bad: str, python: str | None, indexes: Indexe
     return ordered(first, last, _releases(indexes.versions(name, python)), Version)
 
 
-def cudnn(good: str, bad: str, cuda: str, indexes: Indexes) -> list[str]:
-    first, last = (versions.exact_cudnn(end, cuda, indexes) for end in (good, bad))
-    offered = indexes.versions(f"nvidia-cudnn-cu{numbers(cuda)[0]}")
+def library(name: str, good: str, bad: str, cuda: str, indexes: Indexes) -> list[str]:
+    first, last = (versions.exact_library(name, end, cuda, indexes) for end in (good, bad))
+    offered = indexes.versions(package_of(name, cuda, first))
     return ordered(first, last, _releases(offered), Version)
 
 
@@ -39,6 +39,16 @@ def cuda(good: str, bad: str, torch: str | None, compiles: bool) -> list[str]:
     release = tables.release_of(torch or "")
     known = (*release.variants, *release.maybe) if release and not compiles else tables.toolkits()
     return ordered(good, bad, known, lambda version: numbers(cuda_version(version)))
+
+
+def cuda_releases(good: str, bad: str, indexes: Indexes) -> list[str]:
+    """An end such as 12.6 stands for the release that images and wheels are made with."""
+    if not (offered := versions.cuda_releases(indexes)):
+        return []
+    usual = {minor: toolkit.image for minor, toolkit in tables.toolkits().items()}
+    ends = (end if len(numbers(end)) == 3 else cuda_version(end) for end in (good, bad))
+    first, last = (versions.exact_cuda(usual.get(end) or end, indexes) for end in ends)
+    return ordered(first, last, offered, numbers)
 
 
 def pythons(good: str, bad: str) -> list[str]:

@@ -25,10 +25,10 @@ def wheel_file(path: Path) -> Attachment:
     return Attachment(path.name, path.resolve(), digest(members))
 
 
-def _attached(path: Path) -> Attachment:
+def attached(path: Path, name: str | None = None) -> Attachment:
     real = path.resolve()
     return Attachment(
-        path.name, real, digest([real.name, real.stat().st_size, real.stat().st_mtime])
+        name or path.name, real, digest([real.name, real.stat().st_size, real.stat().st_mtime])
     )
 
 
@@ -51,7 +51,7 @@ def cudnn_folder(folder: Path) -> tuple[Attachment, ...]:
                 ),
                 [],
             )
-            return tuple(_attached(path) for path in [*found, *headers] if path.exists())
+            return tuple(attached(path) for path in [*found, *headers] if path.exists())
     raise MatrixError(f"{folder} holds no libcudnn.so.N; give the folder of cuDNN's libraries")
 
 

@@ -23,6 +23,7 @@ DEPENDENCIES_FILE = "cmake/Dependencies.cmake"
 _TELLING_FILES = (
     *("setup.py", "CMakeLists.txt", NUMPY_FILE, DEPENDENCIES_FILE),
     *(wheel_pins.MKL_FILE, wheel_pins.TRITON_FILE, wheel_pins.WHEELS_FILE),
+    wheel_pins.TRITON_COMMIT_FILE,
 )
 _OLDEST_GCC = r"GNU.*CMAKE_CXX_COMPILER_VERSION VERSION_LESS ([\d.]+)\)\s*message\(\s*FATAL_ERROR"
 

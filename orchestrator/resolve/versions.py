@@ -1,5 +1,6 @@
 """torch, cuDNN and other packages: a value as typed -> one version that exists."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +12,7 @@ from ..model.cell import Request
 from ..model.errors import MatrixError
 from ..spec import tables
 from ..spec.expected import expect
-from ..spec.values import cuda_version, has_prefix, numbers, parse_torch, variant_tag
+from ..spec.values import has_prefix, numbers, package_of, parse_torch, variant_tag
 from .index import Indexes
 
 # Built once for each CUDA variant, or each night.
@@ -92,13 +93,13 @@ def _nightly(
 def torch_wheel(request: Request, python: str | None, indexes: Indexes, root: str) -> TorchWheel:
     """For a release, `latest` or a nightly. `root` is PyTorch's own index, or its mirror."""
     value, root = parse_torch(str(request.torch)), root.rstrip("/")
-    cuda = value.variant if request.cuda == DEFAULT else cuda_version(request.cuda)
     if value.kind == "nightly":
-        return _nightly(value.text, cuda, python, indexes, root)
+        return _nightly(value.text, expect(request).cuda, python, indexes, root)
     version = value.text
     if len(numbers(version)) < 3:
         for_python = f"torch wheel{f' for Python {python}' if python else ''} of"
         version = _newest(indexes.versions("torch", python), version, for_python).public
+    cuda = expect(request, version).cuda if request.cuda != DEFAULT or value.variant else None
     release = tables.release_of(version)
     if cuda is None:
         return TorchWheel(version, f"torch=={version}", expect(request, version).cuda)
@@ -108,17 +109,51 @@ def torch_wheel(request: Request, python: str | None, indexes: Indexes, root: st
     exact = f"{version}+{variant_tag(cuda)}"
     at_hand = Version(exact) in indexes.versions("torch", python)
     index = None if at_hand else _torch_index(f"{root}/{variant_tag(cuda)}", indexes)
+    listed = indexes.versions("torch", None, index.url) if index else ()
+    if listed and Version(exact) not in listed:  # before an image is pulled for it
+        raise MatrixError(
+            f"torch {version} has no wheel for CUDA {cuda}; for that CUDA's libraries under its "
+            f"usual wheel, name a release, such as {cuda}.0"
+        )
     return TorchWheel(exact, f"torch=={exact}", cuda, index)
 
 
-def exact_cudnn(value: str, cuda: str | None, indexes: Indexes) -> str:
+def exact_library(library: str, value: str, cuda: str | None, indexes: Indexes) -> str:
     """Where the CUDA version isn't known yet, a prefix stays a pattern for the build to match."""
     if len(numbers(value)) == 4:
         return value
-    if cuda is None:
+    if "{" in (package := package_of(library, cuda, value)):
         return f"{value}.*"
-    package = f"nvidia-cudnn-cu{numbers(cuda)[0]}"
     return str(_newest(indexes.versions(package), value, package))
+
+
+def cuda_releases(indexes: Indexes) -> list[str]:
+    """Those whose libraries are published as packages, the oldest first."""
+    offered = (each for each in indexes.versions("cuda-toolkit") if not each.is_prerelease)
+    return list(dict.fromkeys(".".join(map(str, each.release[:3])) for each in offered))
+
+
+def exact_cuda(value: str, indexes: Indexes) -> str:
+    return str(_newest(list(map(Version, cuda_releases(indexes))), value, "cuda-toolkit"))
+
+
+def triton_of(
+    version: str, commit: str, cuda: str, python: str | None, indexes: Indexes, root: str
+) -> tuple[str | None, TorchIndex | None, str | None]:
+    """For a source build: a requirement, its index, and a note where it is not the commit's own."""
+    nightly = f"{root.rstrip('/')}/nightly/{variant_tag(cuda)}"
+    for name in ("triton", "pytorch-triton") if commit else ():
+        with contextlib.suppress(MatrixError):
+            for own in indexes.versions(name, python, nightly):
+                if own.local and commit.startswith(own.local.removeprefix("git")):
+                    return f"{name}=={own}", _torch_index(nightly, indexes), None
+    offered = [v for v in indexes.versions("triton", python) if v <= Version(version)]
+    if not offered:
+        return None, None, f"no Triton {version} is on the index, so torch.compile won't work"
+    is_its_own = offered[-1] == Version(version) and not commit
+    wanted = f"commit {commit[:8]}" if commit else version
+    note = f"it has Triton {offered[-1]}, since no index has the {wanted} that this torch pins"
+    return f"triton=={offered[-1]}", None, None if is_its_own else note
 
 
 def package_version(name: str, value: str, python: str | None, indexes: Indexes) -> str:

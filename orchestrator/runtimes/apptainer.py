@@ -22,7 +22,7 @@ from .protocol import Mounts
 _EXEC = ("--silent", "exec", "--compat", "--no-privs")
 # Sites set these to the users' disks, which a benchmark could then write to.
 _MOUNTS_MORE = re.compile(r"(APPTAINER|SINGULARITY)_(BIND(PATH)?|MOUNT|HOME)")
-_NO_NETWORK = ("--net", "--network=none")
+_NO_NETWORK = ("--net", "--network=none", "--hostname=localhost")  # at which ranks meet
 # `exec` skips it, and it is what turns on an NVCR image's forward-compatible driver.
 _THROUGH_NVIDIAS_ENTRY_POINT = """
 for entry in /opt/nvidia/nvidia_entrypoint.sh /usr/local/bin/nvidia_entrypoint.sh; do

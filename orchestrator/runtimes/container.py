@@ -94,6 +94,7 @@ class ContainerSandbox:
                 shared_memory=engine.info["MemTotal"] // 2,
                 locks=(str(locks), self.locks),
                 writable=mounts.writable,
+                has_several_gpus=len(gpus or ()) > 1,
                 data={f"{_ROOT}/data/{name}": str(path) for name, path in mounts.data.items()},
             )
             if engine.is_podman and wants_gpus:

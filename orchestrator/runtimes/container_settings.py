@@ -7,6 +7,9 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, LogConfig, Mount
 
+# With no network, no other name resolves, and torchrun tells its ranks to meet at the host's.
+_HOST_NAME = "localhost"
+
 
 @dataclass(frozen=True)
 class ContainerSettings:
@@ -20,6 +23,12 @@ class ContainerSettings:
     locks: tuple[str, str]  # the host's folder, and its place inside
     data: Mapping[str, str]  # read-only folders of the host, by their places inside
     writable: Sequence[str] = ()
+    has_several_gpus: bool = False
+
+    @property
+    def capabilities(self) -> list[str]:
+        """NCCL's host buffers need the NUMA calls that this one allows."""
+        return ["SYS_NICE"] if self.has_several_gpus else []
 
 
 def create_in_docker(api: Any, settings: ContainerSettings, gpus: Sequence[DeviceRequest]) -> str:
@@ -28,12 +37,14 @@ def create_in_docker(api: Any, settings: ContainerSettings, gpus: Sequence[Devic
         entrypoint=settings.entrypoint,
         command=settings.command,
         environment=settings.variables,
+        hostname=_HOST_NAME,
         stdin_open=True,
         tty=settings.tty,
         use_config_proxy=False,
         labels=settings.labels,
         host_config=api.create_host_config(
             network_mode="none",
+            cap_add=settings.capabilities,
             shm_size=settings.shared_memory,
             binds=[":".join(settings.locks)],
             mounts=[
@@ -60,6 +71,8 @@ def create_in_podman(api: Any, settings: ContainerSettings, cdi_devices: Sequenc
             "entrypoint": settings.entrypoint,
             "command": settings.command,
             "env": settings.variables,
+            "hostname": _HOST_NAME,
+            "cap_add": settings.capabilities,
             "stdin": True,
             "terminal": settings.tty,
             "httpproxy": False,

@@ -1,13 +1,11 @@
 """The Docker runtime: images built by BuildKit from dockerfiles/, and run through the SDK."""
 
 import contextlib
-import io
 import re
 import shutil
-import tarfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +25,21 @@ from ..worker.protocol import Job
 from .build_network import carried_in, network_secret
 from .commands import run_logged, run_on_terminal
 from .container import OWNER_LABEL, ContainerSandbox
+from .docker_compile import VOLUME, compile_in_a_container
 from .engine import Engine, engine_errors
 from .gpu_access import GpuAccess
-from .leftovers import is_abandoned, owner, temporary_folder
+from .leftovers import is_abandoned, temporary_folder
 from .protocol import BuildJob, Mounts
 from .worker import pack, worker_archive
 
 REPOSITORY = "torch-matrix"
+_PULLED = "torch-matrix-pulled"  # a second name, of the images that were pulled for a cell
 _VENV_PYTHON = "/opt/matrix/venv/bin/python"
 
 
 class DockerRuntime:
-    def __init__(self, host: Host) -> None:
-        self.engine = Engine(host)
+    def __init__(self, host: Host, note_use: Callable[[str], None] = lambda _: None) -> None:
+        self.engine, self._note_use = Engine(host), note_use
         self._api = self.engine.api
         self._bases: dict[str, Base] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -103,6 +103,27 @@ class DockerRuntime:
                 if "error" in event:
                     raise fault(f"Docker could not pull {reference}: {event['error']}")
 
+    @staticmethod
+    def _was_pulled(image: Mapping[str, Any]) -> bool:
+        return any(f"{_PULLED}:" in tag for tag in image["RepoTags"] or ())
+
+    def idle_bases(self) -> list[Environment]:
+        """The images that we pulled, and that no environment is built on."""
+        with engine_errors("list its images"):
+            images = self._api.images()
+        used = {(image["Labels"] or {}).get("torch-matrix.base-id") for image in images}
+        idle = (image for image in images if self._was_pulled(image) and image["Id"] not in used)
+        return [Environment("docker", f"{_PULLED}:{image['Id'][-16:]}", "") for image in idle]
+
+    def _remove_base(self, base: Environment) -> None:
+        """Not one that the user has since given a name of their own."""
+        if not (image := self._inspect(base.name)):
+            return
+        names = [tag for tag in image["RepoTags"] if f"{_PULLED}:" not in tag]
+        for name in [*(names if len(names) == 1 else ()), base.name]:
+            self._api.remove_image(name)
+        self._bases = {name: own for name, own in self._bases.items() if own.id != image["Id"]}
+
     def base(self, reference: str, refresh: bool = False) -> Base:
         with self._locks[reference]:
             if reference not in self._bases:
@@ -114,8 +135,12 @@ class DockerRuntime:
                     except MatrixError as error:
                         fix = "check the name, set mirrors.registry, or use runtime: venv"
                         raise MatrixError(f"{error}; {fix}") from None
-                    image = self._inspect(reference)
+                    is_ours, image = not image or self._was_pulled(image), self._inspect(reference)
+                    if is_ours and image:
+                        with engine_errors(f"tag {reference}"):
+                            self._api.tag(image["Id"], _PULLED, image["Id"][-16:])
                 assert image
+                self._note_use(f"{_PULLED}:{image['Id'][-16:]}")
                 variables = dict(
                     line.partition("=")[::2] for line in (image["Config"] or {}).get("Env") or ()
                 )
@@ -150,22 +175,15 @@ class DockerRuntime:
             engine_errors(f"remove {environment.name}"),
             contextlib.suppress(docker.errors.NotFound),
         ):
+            if environment.name.startswith(_PULLED):
+                self._remove_base(environment)
+                return
+            labels = self._api.inspect_image(environment.name)["Config"]["Labels"] or {}
             self._api.remove_image(environment.name)
-
-    def _take_wheel(self, image: str, folder: Path) -> None:
-        """Podman's client can't write a build's files out, so they go by way of an image."""
-        with engine_errors("copy the wheel out"):
-            container = self._api.create_container(image, ["none"], labels={OWNER_LABEL: owner()})
-            try:
-                chunks, _ = self._api.get_archive(container, "/")
-                folder.mkdir()
-                with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as tar:
-                    for member in (m for m in tar if m.name.endswith((".whl", "build.json"))):
-                        with tar.extractfile(member) or io.BytesIO() as file:
-                            (folder / Path(member.name).name).write_bytes(file.read())
-            finally:
-                self._api.remove_container(container, force=True)
-                self._api.remove_image(image)
+            own = f"{_PULLED}:{labels.get('torch-matrix.base-id', '')[-16:]}"
+            with contextlib.suppress(docker.errors.APIError):  # a container of the user's has it
+                for base in (base for base in self.idle_bases() if base.name == own):
+                    self._remove_base(base)
 
     def build(self, job: BuildJob) -> None:
         recipe, common, podman = job.recipe, job.context / "common", self.engine.is_podman
@@ -174,8 +192,11 @@ class DockerRuntime:
         command = [*self.engine.command(), "build", "--network=host"]
         # Podman's layer cache overlooks mounted files, and would give every cell the same packages.
         command += ["--layers=false", "--format=docker"] if podman else ["--progress=plain"]
-        command += ["--target", recipe.target, "--build-arg", f"JOBS={job.compile_jobs}"]
-        if recipe.target == "wheel" and not podman:
+        # Podman's client can't write a build's files out.
+        in_a_container = recipe.compiles_torch or (recipe.target == "wheel" and podman)
+        command += ["--target", "compiler" if in_a_container else recipe.target]
+        command += ["--build-arg", f"JOBS={job.compile_jobs}"]
+        if recipe.target == "wheel" and not in_a_container:
             command += ["--output", str(job.context / "wheel")]
         else:
             command += ["--tag", image]
@@ -193,10 +214,11 @@ class DockerRuntime:
             command += ["--build-arg", f"BASE={recipe.base.reference}"]
             command += ["--build-arg", f"LIBRARY_PATH_KEPT={recipe.library_path}"]
             run_logged([*command, job.context], self.engine.variables, job.log, job.hear)
+            if in_a_container:
+                self._note_use(VOLUME)
+                compile_in_a_container(self.engine, image, job, secret)
         finally:
             shutil.rmtree(secret.parent)
-        if recipe.target == "wheel" and podman:
-            self._take_wheel(image, job.context / "wheel")
 
     def shell(self, environment: Environment, device: Device, mounts: Mounts, root: Path) -> int:
         files = {str(p.relative_to(root)): p for p in root.rglob("*") if p.is_file()}

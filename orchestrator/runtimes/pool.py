@@ -11,6 +11,7 @@ from ..model.errors import MatrixError
 from ..model.hosts import LOCAL, Host
 from ..model.network import Network
 from ..model.runtimes import RUNTIMES
+from ..store.cache import Cache
 from .apptainer import ApptainerImages
 from .protocol import Runtime, SandboxOpener, Store
 
@@ -28,7 +29,7 @@ _SIGNS_OF_AN_ENGINE = (
 class Runtimes:
     """By name, each gives the runtime that builds."""
 
-    def __init__(self, cache: Path, network: Callable[[], Network]) -> None:
+    def __init__(self, cache: Cache, network: Callable[[], Network]) -> None:
         self._cache, self._network = cache, network
         self._hosts: Mapping[str, Host] = {}
         self._builders: Sequence[str] = (LOCAL,)
@@ -46,7 +47,9 @@ class Runtimes:
         with self._locks[host]:
             if host not in self._engines:
                 try:
-                    self._engines[host] = DockerRuntime(self._hosts.get(host, Host()))
+                    self._engines[host] = DockerRuntime(
+                        self._hosts.get(host, Host()), self._cache.note_use
+                    )
                 except MatrixError as error:
                     self._engines[host] = error
             made = self._engines[host]
@@ -67,7 +70,7 @@ class Runtimes:
         from .venv import VenvRuntime
 
         with self._locks[""]:
-            self._venv = self._venv or VenvRuntime(self._cache, self._network())
+            self._venv = self._venv or VenvRuntime(self._cache.path, self._network())
         return self._venv
 
     def on(self, host: str | None, name: str) -> Runtime:
@@ -83,12 +86,14 @@ class Runtimes:
 
     def opener(self, host: str, name: str) -> SandboxOpener:
         """Any runtime, as far as it runs what was built."""
-        return self.on(host, name) if RUNTIMES[name].builds else ApptainerImages(self._cache)
+        return self.on(host, name) if RUNTIMES[name].builds else ApptainerImages(self._cache.path)
 
     def stores(self) -> dict[str, Store]:
         """The runtimes that can be reached here, by name."""
         names = [name for name in RUNTIMES if name != "docker" or self.engine_answers()]
-        return {n: self[n] if RUNTIMES[n].builds else ApptainerImages(self._cache) for n in names}
+        return {
+            n: self[n] if RUNTIMES[n].builds else ApptainerImages(self._cache.path) for n in names
+        }
 
     def engine_answers(self) -> bool:
         signs = (Path(os.path.expandvars(sign)).expanduser() for sign in _SIGNS_OF_AN_ENGINE)

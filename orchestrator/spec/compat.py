@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ..model.axis_kinds import BUNDLED, DEFAULT, LISTED, NONE
+from ..model.axis_kinds import BUNDLED, DEFAULT, LIBRARIES, LISTED, NONE
 from ..model.build_tools import BuildTools, CommitNeeds
 from ..model.cell import Request
 from ..model.device import Gpu
@@ -12,10 +12,20 @@ from ..model.runtimes import uses_images
 from . import source_limits, tables
 from .arch import Target, dotted, parse_arch_list, runs_on
 from .expected import Expected, expect
-from .values import cuda_version, is_nvcr, is_path, numbers, nvcr_release, parse_torch
+from .values import (
+    cuda_version,
+    has_prefix,
+    is_nvcr,
+    is_path,
+    numbers,
+    nvcr_release,
+    parse_torch,
+    variant_tag,
+)
 
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 _OLDEST_PYTHON = "3.8"
+_LOADS_CUDAS_PACKAGES = (2, 0)  # and Triton
 _MOVING = ("latest", "nightly")
 # NVIDIA's forward-compatible driver refuses these: it is for data-centre cards.
 _DESKTOP_GPU = re.compile(r"GeForce|TITAN|Quadro|RTX(?!.*Server)", re.IGNORECASE)
@@ -101,7 +111,8 @@ def _no_such_torch(case: _Case) -> str | None:
         return f"no wheel exists for the git ref {value.text}"
     if request.compiles_torch and value.kind == "wheel":
         return "a wheel file can't be built from source"
-    if value.variant and request.cuda != DEFAULT and cuda_version(request.cuda) != value.variant:
+    is_another = request.cuda != DEFAULT and cuda_version(request.cuda) != value.variant
+    if value.variant and is_another and not case.expected.swapped_cuda:
         return f"torch {request.torch} contradicts cuda {request.cuda}"
     if not case.official_wheel or not release:
         return None
@@ -112,6 +123,51 @@ def _no_such_torch(case: _Case) -> str | None:
             f"torch {value.text} has no wheel for CUDA {case.cuda}, "
             f"only for {', '.join(release.variants)}"
         )
+    return None
+
+
+def _cuda_cannot_swap(case: _Case) -> str | None:
+    request, expected = case.request, case.expected
+    if case.stands_for and request.install == "wheel" and not request.torch.startswith("nightly:"):  # type: ignore[union-attr]
+        expected = expect(request, case.stands_for.last)
+        known = (*case.stands_for.variants, *case.stands_for.maybe, "cpu")
+        if (
+            not expected.swapped_cuda
+            and expected.cuda not in (None, *known)
+            and numbers(str(expected.cuda)) < numbers(case.stands_for.default)
+        ):
+            return f"{case.torch_name} has no wheel for CUDA {expected.cuda}"
+    if not (wanted := expected.swapped_cuda):
+        return None
+    last = next((r for r in tables.cuda_packages() if has_prefix(r, cuda_version(wanted))), "")
+    is_past = numbers(wanted)[0] < numbers(tables.cuda_packages()[-1])[0]
+    if is_past and numbers(wanted) > numbers(last):
+        return f"there is no CUDA {wanted}"
+    if expected.cuda == "cpu":
+        return "a CPU-only torch has no library of CUDA's to swap"
+    own = (
+        [expected.cuda] if expected.cuda else expected.release.variants if expected.release else ()
+    )
+    if own and not any(numbers(each)[0] == numbers(wanted)[0] for each in own):
+        name = case.torch_name if request.torch else request.base
+        return f"{name} is built for CUDA {', '.join(own)}, and can't load CUDA {wanted}"
+    if expected.release and numbers(expected.release.minor) < _LOADS_CUDAS_PACKAGES:
+        return f"{case.torch_name} holds its own copies of CUDA's libraries"
+    return None
+
+
+def _library_cannot_swap(case: _Case) -> str | None:
+    expected, request = case.expected, case.request
+    for axis in ("cublas", "nccl", "triton"):
+        if (value := request.libraries.get(axis)) is None:
+            continue
+        if expected.cuda == "cpu" and axis != "triton":
+            return f"a CPU-only torch has no {LIBRARIES[axis]} to swap"
+        if case.official_wheel and numbers(case.official_wheel.minor) < _LOADS_CUDAS_PACKAGES:
+            return f"{case.torch_name} holds its own {LIBRARIES[axis]}, or uses none"
+        cuda = case.cuda or (case.stands_for.default if case.stands_for else "")
+        if axis == "cublas" and cuda and numbers(value)[:1] not in ((), numbers(cuda)[:1]):
+            return f"{case.torch_name} is built for CUDA {cuda}, and can't load cuBLAS {value}"
     return None
 
 
@@ -184,9 +240,8 @@ def _cudnn_cannot_swap(case: _Case) -> str | None:
         return "a CPU-only torch has no cuDNN to swap"
     if case.official_wheel and expected.cuda in case.official_wheel.static:
         return f"the torch {expected.torch} wheel for CUDA {expected.cuda} links cuDNN statically"
-    if is_path(request.cudnn):
+    if not (wanted := numbers(request.cudnn)) or is_path(request.cudnn):
         return None
-    wanted = numbers(request.cudnn)
     if request.compiles_torch:
         if wanted >= (9,) and expected.torch and numbers(expected.torch) < (2, 3):
             return f"cuDNN 9 needs torch 2.3 or later, not {expected.torch}"
@@ -255,6 +310,8 @@ def _wrong_for_this_gpu(case: _Case) -> str | None:
 
 _RULES: tuple[Callable[[_Case], str | None], ...] = (
     _no_such_torch,
+    _cuda_cannot_swap,
+    _library_cannot_swap,
     _python_out_of_range,
     _wrong_toolkit,
     _wrong_compiler,
@@ -293,8 +350,14 @@ def _by_nearness(choices: list[str], to: str | None) -> list[str]:
 def _changes(case: _Case) -> Iterator[tuple[str, str]]:
     """Single changes to try, the least intrusive first."""
     request, release = case.request, case.expected.release
-    if request.cudnn != BUNDLED:
-        yield "cudnn", BUNDLED
+    yield from ((axis, BUNDLED) for axis in request.libraries if axis in LIBRARIES)
+    if swapped := case.expected.swapped_cuda:
+        own = (r for r in tables.cuda_packages() if numbers(r)[0] == numbers(swapped)[0])
+        yield from (("cuda", cuda) for cuda in _by_nearness(list(own), swapped)[:1])
+        variants = release.variants if release and request.install == "wheel" else ()
+        yield from (("torch", f"{case.expected.torch}+{variant_tag(v)}") for v in variants)
+    if case.stands_for and request.torch == "latest" and request.cuda != DEFAULT:
+        yield from (("torch", known.last) for known in reversed(tables.releases().values()))
     if case.arch and ARCH_LIST in dict(request.build):
         yield f"build.{ARCH_LIST}", dotted(case.arch)
     elif ARCH_LIST in dict(request.build):

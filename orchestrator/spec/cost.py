@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from ..model.axis_kinds import BUNDLED, NONE
+from ..model.axis_kinds import LIBRARIES, NONE
 from ..model.cell import Request
 from ..model.text import digest
 from .arch import parse_arch_list
@@ -128,8 +128,11 @@ def _downloads(request: Request, capacity: Capacity) -> dict[str, float]:
     elif request.names_a_torch and not is_path(str(request.torch)):
         variant = "" if cuda is None else " (CPU)" if cuda == "cpu" else f" (CUDA {cuda})"
         found[f"torch {request.torch}{variant}"] = 0.2 if cuda == "cpu" else GB_OF_A_TORCH
-    if request.cudnn != BUNDLED and numbers(request.cudnn):
-        found[f"cuDNN {request.cudnn}"] = 0.6
+    for axis, value in request.libraries.items():
+        if axis in LIBRARIES and numbers(value):
+            found[f"{LIBRARIES[axis]} {value}"] = 0.6 if axis.startswith("cu") else 0.25
+    if swapped := expect(request).swapped_cuda:
+        found[f"the libraries of CUDA {swapped}"] = 1.5
     return found
 
 

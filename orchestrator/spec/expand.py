@@ -14,7 +14,7 @@ from ..model.errors import UsageError
 from ..model.matrix import Matrix
 from ..model.runtimes import AUTO, uses_images
 from .conditions import wanted_values
-from .values import cudnn_version, is_nvcr
+from .values import cudnn_version, is_nvcr, numbers
 
 MAX_CELLS = 100_000
 AxisValues = Mapping[str, str]
@@ -76,13 +76,19 @@ def request_for(pairs: NamedValues, auto_runtime: str) -> Request:
     if request.requirements != UNSET and "torch" not in typed and request.install == "wheel":
         request = replace(request, torch=LISTED)
     keeps_its_torch = request.install == "preinstalled"
+    others = dict(request.lib)
+    cudnn = others.pop("cudnn", request.cudnn)
+    names_a_release = len(numbers(request.cuda)) == 3  # whose libraries any torch can be given
     return replace(
         request,
         runtime=runtime,
         base=base,
-        cudnn=cudnn_version(request.cudnn),
+        cudnn=cudnn_version(cudnn),
+        lib=tuple(others.items()),
         torch=None if keeps_its_torch else request.torch,
-        cuda=DEFAULT if keeps_its_torch and not request.compiles else request.cuda,
+        cuda=DEFAULT
+        if keeps_its_torch and not (request.compiles or names_a_release)
+        else request.cuda,
         build=request.build if request.compiles else (),
     )
 
@@ -91,9 +97,8 @@ def _value(axis: str, typed: AxisValues, request: Request) -> str | None:
     if axis in ("torch", "install", "base", "runtime"):
         value: str | None = getattr(request, axis)
         return value
-    if not request.compiles and (
-        axis.startswith("build.") or (axis == "cuda" and request.install == "preinstalled")
-    ):
+    is_its_own = axis == "cuda" and (request.install, request.cuda) == ("preinstalled", DEFAULT)
+    if not request.compiles and (axis.startswith("build.") or is_its_own):
         return None
     return typed[axis] if axis in typed else left_out_value(axis)
 

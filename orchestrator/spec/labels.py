@@ -7,16 +7,29 @@ from pathlib import PurePosixPath
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..model.axis_kinds import BUNDLED, DEFAULT, NONE
+from ..model.axis_kinds import BUNDLED, DEFAULT, LIBRARIES, NONE
 from ..model.cell import Request
 from ..model.fingerprint import Fingerprint
 from ..model.text import listed
+from ..worker.libraries import name_of
 from .compat import downgrade_note
 from .dependencies import exact_pins
-from .values import cuda_version, has_prefix, is_path, is_wheel, numbers, parse_torch
+from .expected import expect
+from .values import (
+    cuda_version,
+    has_prefix,
+    image_in,
+    is_path,
+    is_wheel,
+    numbers,
+    package_of,
+    parse_torch,
+)
 
 Resolved = Mapping[str, str]
 _STRAY_LIBRARY = "another copy may be on LD_LIBRARY_PATH (try env.LD_LIBRARY_PATH: unset)"
+_STRAY_COPY = "the program may name that copy by its path, or need another major version"
+_OF_CUDA = ("cublas", "cublasLt", "cudart", "cufft", "curand", "cusolver", "cusparse", "nvJitLink")
 
 
 def _same_version(found: str, wanted: str) -> bool:
@@ -44,11 +57,16 @@ def _torch(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[
         yield f"the cell asks for torch {wanted}, but {found} loaded"
 
 
+def _swaps_cuda(request: Request, seen: Fingerprint) -> bool:
+    return bool(expect(request, seen.get("torch")).swapped_cuda)
+
+
 def _cuda(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
     if request.torch is None or not seen.get("torch"):
         return
     found = seen.get("cuda") or "cpu"
-    wanted = None if request.cuda == DEFAULT else cuda_version(request.cuda)
+    is_named = request.cuda != DEFAULT and not _swaps_cuda(request, seen)
+    wanted = cuda_version(request.cuda) if is_named else None
     wanted = wanted or parse_torch(request.torch).variant
     if request.compiles_torch:
         wanted = wanted or resolved.get("cuda")
@@ -94,6 +112,29 @@ def _cudnn(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[
         )
 
 
+def _shared_libraries(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
+    """What was not loaded has nothing to show, and then its axis is inert."""
+    for path, (real, digest) in seen.get("shared_libraries", {}).items():
+        name = name_of(path)
+        if f"lib.{name}" in resolved:
+            if digest not in resolved[f"lib.{name}"].split():
+                yield f"the cell asks for another lib{name}, but {real} loaded; {_STRAY_COPY}"
+        elif name in _OF_CUDA and "/nvidia/" not in real and _swaps_cuda(request, seen):
+            yield f"the cell asks for CUDA {request.cuda}, but {real} loaded; {_STRAY_LIBRARY}"
+    for axis in ("cublas", "nccl"):
+        wanted, loaded = resolved.get(axis), seen.get(axis)
+        if (
+            not wanted
+            and axis == "cublas"
+            and _swaps_cuda(request, seen)
+            and "lib.cublas" not in resolved
+        ):
+            wanted = seen.get("packages", {}).get(package_of(axis, request.cuda))
+        if wanted and loaded and not has_prefix(str(loaded), ".".join(wanted.split(".")[:3])):
+            asked = f"{LIBRARIES[axis]} {wanted}"
+            yield f"the cell asks for {asked}, but {loaded} loaded; {_STRAY_LIBRARY}"
+
+
 def _packages(request: Request, resolved: Resolved, seen: Fingerprint) -> Iterator[str]:
     for name, typed in request.pip:
         found = seen.get("packages", {}).get(canonicalize_name(name))
@@ -115,7 +156,7 @@ def mismatch(request: Request, resolved: Resolved, seen: Fingerprint) -> str | N
         problems.append(f"the cell asks for Python {request.python}, but {seen.get('python')} ran")
     problems += _packages(request, resolved, seen)
     if "libraries" in seen:  # a script that never imports torch has nothing to show
-        for check in (_torch, _cuda, _cudnn):
+        for check in (_torch, _cuda, _cudnn, _shared_libraries):
             problems += check(request, resolved, seen)
     return problems[0] if problems else None
 
@@ -125,11 +166,12 @@ def pinned_by_observation(request: Request, seen: Fingerprint) -> dict[str, str]
     packages = seen.get("packages", {})
     cudnn = [v for name, v in packages.items() if re.fullmatch(r"nvidia-cudnn-cu\d+", name)]
     found = {"python": seen.get("python")}
-    if is_path(request.cudnn):
+    if is_path(request.cudnn) or image_in(request.cudnn):
         found["cudnn"] = seen.get("cudnn")
     elif len(cudnn) == 1 and seen.get("cudnn") and (request.cudnn != BUNDLED or request.torch):
         found["cudnn"] = cudnn[0]
-    if not request.compiles_torch and request.torch and seen.get("torch"):
+    is_a_wheel = not request.compiles_torch and request.torch and seen.get("torch")
+    if is_a_wheel and not _swaps_cuda(request, seen):
         found["cuda"] = seen.get("cuda") or "cpu"
     for name, _ in request.pip:
         found[f"pip.{name}"] = packages.get(canonicalize_name(name))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..model.axes import family
-from ..model.axis_kinds import BUNDLED, INHERITED
+from ..model.axis_kinds import INHERITED, LIBRARIES
 from ..model.cell import Cell, Environment
 from ..model.errors import UsageError, suggest
 from ..model.matrix import Matrix
@@ -69,7 +69,10 @@ def _exact(axis: str, typed: str, resolved: str) -> str:
     if (
         is_borrowed
         or values.is_wheel(typed)
-        or (axis == "cudnn" and (typed == BUNDLED or values.is_path(typed)))
+        or (
+            axis in LIBRARIES
+            and (not values.numbers(typed) or values.is_path(typed) or "*" in resolved)
+        )
     ):
         return typed
     if axis == "torch" and typed == resolved:
@@ -78,9 +81,8 @@ def _exact(axis: str, typed: str, resolved: str) -> str:
         return f"nightly:{'-'.join(nightly.groups())}"
     if axis == "torch" and values.parse_torch(typed).kind == "release":
         return typed if len(values.numbers(typed.lstrip("v"))) > 2 else resolved
-    return (
-        fork + resolved if family(axis) in ("torch", "cudnn", "pip", "source", "project") else typed
-    )
+    moves = family(axis) in ("torch", *LIBRARIES, "pip", "source", "project")
+    return fork + resolved if moves else typed
 
 
 def exact_values(cell: Cell) -> dict[str, str]:

@@ -85,12 +85,12 @@ def name_with(name: str, params: Mapping[str, object]) -> str:
 
 
 def builtin_tasks(
-    entry: BuiltinEntry, suite: Mapping[str, bytes], place: Place, origin: Origin
+    entry: BuiltinEntry, suite: Sequence[Mapping[str, bytes]], place: Place, origin: Origin
 ) -> Sequence[Task]:
-    """`suite` maps the names of the suite's files to their contents."""
-    suite_digest = digest({file: source.hex() for file, source in suite.items()})
+    """`suite` has groups of files: the contents of each, by its name."""
     every = []
-    for file, source in suite.items():
+    for group, file, source in ((own, *item) for own in suite for item in own.items()):
+        suite_digest = digest({name: text.hex() for name, text in group.items()})
         for function in _functions(source, file):
             name = function.name.removeprefix(_PREFIX)
             task = BuiltinTask(**shared_fields(entry, name), file=file, function=function.name)

@@ -61,7 +61,13 @@ def is_url(value: str) -> bool:
 
 
 def is_path(value: str) -> bool:
-    return "/" in value and not is_url(value)
+    return "/" in value and not is_url(value) and not image_in(value)
+
+
+def image_in(value: str) -> tuple[str, str] | None:
+    """The image and the folder of image:NAME#FOLDER, which may follow a version and an @."""
+    match = re.fullmatch(r"(?:\d[\w.+!-]*@)?image:([^#]+)#?(.*)", value)
+    return (match[1], match[2]) if match else None
 
 
 def is_nvcr(base: str | None) -> bool:
@@ -96,6 +102,15 @@ def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers of a version: 2.7.0a0+7c8e is (2, 7, 0)."""
     match = re.match(r"\d+(\.\d+)*", version)
     return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def package_of(library: str, cuda: str | None, version: str = "") -> str:
+    """Of an axis such as `nccl`. Where CUDA's major version isn't known yet, it has {cuda}."""
+    if library == "triton":
+        return library
+    major = next(iter(numbers(version if library == "cublas" and version else cuda or "")), None)
+    has_no_suffix = library == "cublas" and major and major >= 13
+    return f"nvidia-{library}" + ("" if has_no_suffix else f"-cu{major or '{cuda}'}")
 
 
 def has_prefix(version: str, prefix: str) -> bool:
@@ -139,6 +154,8 @@ def axis_problem(axis: str) -> str | None:
         return f'unknown axis "{axis}"; {suggest(axis, known)}'
     if named == "variable" and not _VARIABLE.fullmatch(name):
         return f'"{name}" is not a variable name; use letters, digits and _'
+    if named == "library" and not re.fullmatch(r"(?!.*\.so\b)[\w+-][\w+.-]*", name):
+        return f'"{name}" is not a library\'s name; for libNAME.so.1, write lib.NAME'
     if named == "package":
         if not _PACKAGE.fullmatch(name):
             return f'"{name}" is not a package name; use letters, digits, ., _ and -'
@@ -177,7 +194,7 @@ def value_problem(axis: str, value: str) -> str | None:
         return f'{axis} can\'t be "{value}"; {suggest(value, rules.choices)}'
     if not re.fullmatch(rules.pattern, value):
         many = " To vary it, write a list: [a, b]" if "," in value else ""
-        close = suggest(value, [BUNDLED]) if axis == "cudnn" and value.isalpha() else ""
+        close = suggest(value, [BUNDLED]) if rules.left_out == BUNDLED and value.isalpha() else ""
         fix = close if close.startswith("did") else f"write {rules.expected}.{many}".rstrip(".")
         return f'{axis} can\'t be "{value}"; {fix}'
     if axis == "torch" and value.startswith("nightly:") and not _is_date(parse_torch(value).text):

@@ -4,13 +4,18 @@ import re
 from collections.abc import Mapping
 
 from . import tables
+from .expected import nearest_variant
 from .source_limits import is_off
 from .values import numbers
 
 MKL_FILE = ".ci/docker/common/install_mkl.sh"
 TRITON_FILE = ".ci/docker/triton_version.txt"
+TRITON_COMMIT_FILE = ".ci/docker/ci_commit_pins/triton.txt"
 WHEELS_FILE = ".github/scripts/generate_binary_build_matrix.py"
-_LIBRARY = re.compile(r"nvidia-(?:cublas|nccl|cusparselt)(?:-cu\d+)?==[\d.]+")
+_LIBRARY = re.compile(
+    r"(nvidia-(?:cublas|cudnn|nccl|cusparselt)(?:-cu\d+)?|cuda-toolkit)(?:\[[\w, ]*\])?==([\d.]*\d)"
+)
+_PART_OF_CUDA = ("nvidia-cublas", "cuda-toolkit")
 # These have a C interface, so they fit either of the two C++ ABIs.
 _C_LIBRARIES = re.compile(r"USE_SYSTEM_(NCCL|SLEEF|CPUINFO|PTHREADPOOL|FP16|FXDIV|PSIMD|NVTX)")
 
@@ -25,18 +30,20 @@ def mkl_version(files: Files, version: str | None) -> str | None:
 
 def triton(files: Files, version: str | None) -> str | None:
     if numbers(stated := files.get(TRITON_FILE, "").strip()):
-        return f"triton=={stated}"
-    return next((pin for pin in tables.wheel_pins(version or "") if pin.startswith("triton")), None)
+        return stated
+    pins = (pin.partition("==") for pin in tables.wheel_pins(version or ""))
+    return next((own for name, _, own in pins if name == "triton"), None)
 
 
-def libraries(files: Files, version: str | None, cuda: str) -> list[str]:
-    """cuBLAS, NCCL and cuSPARSELt, as requirements."""
+def libraries(files: Files, version: str | None, cuda: str) -> dict[str, str]:
+    """By package. A toolkit that has no wheel takes the nearest one's, but for CUDA's own."""
     table = files.get(WHEELS_FILE, "").partition("PYTORCH_EXTRA_INSTALL_REQUIREMENTS = {")[2]
-    if entry := re.search(rf'"{re.escape(cuda)}": \((.*?)\n\s*\)', table, re.DOTALL):
-        return _LIBRARY.findall(entry[1])
-    release = tables.release_of(version or "")
-    pins = tables.wheel_pins(version or "") if release and release.default == cuda else ()
-    return [pin for pin in pins if _LIBRARY.fullmatch(pin)]
+    entries = dict(re.findall(r'"(\d+\.\d+)": \((.*?)\n\s*\)', table, re.DOTALL))
+    if not entries and (release := tables.release_of(version or "")):
+        entries = {release.default: " ".join(tables.wheel_pins(version or ""))}
+    variant = nearest_variant(entries, cuda)
+    pins = _LIBRARY.findall(entries.get(variant or "", ""))
+    return {n: v for n, v in pins if variant == cuda or not n.startswith(_PART_OF_CUDA)}
 
 
 def takes_old_abi(version: str | None, cuda: str | None, flags: Mapping[str, str]) -> bool:

@@ -58,8 +58,9 @@ class Cache:
     def pin(self, key: str, built: Built) -> None:
         self.remember("pins", key, _BUILT.dump_python(built, mode="json", exclude={"made"}))
 
-    def note_use(self, environment: Environment) -> None:
-        (self.folder("used") / digest(environment.name)).touch()
+    def note_use(self, name: str) -> None:
+        """Of an environment, or of something else that an engine holds for us."""
+        (self.folder("used") / digest(name)).touch()
 
     def last_used(self, name: str) -> float | None:
         path = self.path / "used" / digest(name)

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
-from . import profilers, settings
+from . import libraries, profilers, settings
 from .protocol import Fingerprint, Job
 from .secrets import bears_on_speed, shown
 
@@ -20,6 +20,7 @@ _LIBRARY = re.compile(
 # Set by us or by torch to a path or an id that differs in every process.
 _INCIDENTAL = {
     "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
     "CUDA_CACHE_PATH",
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
@@ -28,13 +29,17 @@ _INCIDENTAL = {
     "TORCHELASTIC_ERROR_FILE",
     "TORCHELASTIC_RUN_ID",
 }
+# mpirun tells each rank who and where it is.
+_OF_A_LAUNCH = re.compile(
+    r"OMPI_(?!MCA_)(COMM_|UNIVERSE|APP_|NUM_|FIRST|ARGV|COMMAND|FILE_)|OMPI_MCA_(orte|ess|pmix|initial|num_|shmem_RUNTIME)"
+)
 
 
 def speed_variables(variables: Mapping[str, str]) -> dict[str, str]:
     return {
         name: shown(name, value)
         for name, value in sorted(variables.items())
-        if bears_on_speed(name) and name not in _INCIDENTAL
+        if bears_on_speed(name) and name not in _INCIDENTAL and not _OF_A_LAUNCH.match(name)
     }
 
 
@@ -136,12 +141,13 @@ def _torch_facts(torch: Any) -> Fingerprint:
 def of_process() -> Fingerprint:
     torch = sys.modules.get("torch")
     facts: Fingerprint = _torch_facts(torch) if torch else {}
-    libraries = mapped_libraries()
+    mapped = mapped_libraries()
     return {
         **facts,
-        "cublas": _attempt(lambda: _library_version(libraries, "cublas")),
-        "nccl": _attempt(lambda: _library_version(libraries, "nccl")),
-        "libraries": libraries,
+        "cublas": _attempt(lambda: _library_version(mapped, "cublas")),
+        "nccl": _attempt(lambda: _library_version(mapped, "nccl")),
+        "libraries": mapped,
+        "shared_libraries": _attempt(libraries.loaded) or {},
         "variables_at_exit": speed_variables(os.environ),
         "affinity": sorted(os.sched_getaffinity(0)),
         "profiled": profilers.has_run(),

@@ -80,6 +80,7 @@ def facts(compiled: Collection[str]) -> Fingerprint:
     return {
         "python": platform.python_version(),
         "system": _field(read_text("/etc/os-release"), r'^PRETTY_NAME="?([^"\n]+)'),
+        "glibc": platform.libc_ver()[1],
         "kernel": platform.release(),
         "cpu": _field(read_text("/proc/cpuinfo"), r"^model name\s*: (.+)$"),
         "cpu_count": len(os.sched_getaffinity(0)),

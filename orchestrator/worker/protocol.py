@@ -320,6 +320,7 @@ class Fingerprint(TypedDict, total=False):
 
     python: str
     system: str | None
+    glibc: str
     kernel: str
     cpu: str | None
     cpu_count: int
@@ -341,7 +342,8 @@ class Fingerprint(TypedDict, total=False):
     arch_list: list[str]
     build: dict[str, str]
     settings: dict[str, str]
-    libraries: list[str]
+    libraries: list[str]  # the mapped files of those that are known to bear on speed
+    shared_libraries: dict[str, list[str]]  # by path: the file behind it, and a digest
     profiled: bool
 
 

@@ -183,6 +183,16 @@ class Wait(NamedTuple):
 
 
 @record
+class Rank(NamedTuple):
+    """One process of several. Times are seconds a step."""
+
+    number: int
+    step: float
+    in_collectives: float  # which is their own time, and the wait for the last rank to join
+    by_name: Mapping[str, Sequence[float]]  # seconds and calls
+
+
+@record
 class Profile(NamedTuple):
     torch_calls: tuple[RecordedCall, ...] | None = None  # None where none could be recorded
     functions: tuple[SampledFunction, ...] = ()
@@ -190,6 +200,7 @@ class Profile(NamedTuple):
     operators: Mapping[str, Sequence[float]] = {}
     sites: tuple[Site, ...] = ()
     waits: tuple[Wait, ...] = ()
+    ranks: tuple[Rank, ...] = ()  # of a job that has several. The rest is of the one that lags
     graphs: int = 0  # that torch.compile had made
     recompiled: float = 0.0  # graphs a step, after the warm-up
     compile_phases: Mapping[str, float] = {}  # seconds

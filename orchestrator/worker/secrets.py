@@ -21,7 +21,8 @@ _LIKE_A_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=:.-]{12,}")
 _A_MODELS_PASS = re.compile(r"(?i)((forward|backward|fwd|bwd|and|only|training|inference)[\W_]?)+")
 _BEARS_ON_SPEED = re.compile(
     r"(CUDA|CUDNN|CUBLAS|NCCL|NVIDIA_TF32|TORCH|PYTORCH|TRITON|ATEN|OMP|GOMP|KMP|MKL|OPENBLAS"
-    r"|DNNL|ONEDNN|MALLOC)[A-Z0-9]*_|LD_PRELOAD$|LD_LIBRARY_PATH$|GLIBC_TUNABLES$"
+    r"|DNNL|ONEDNN|MALLOC|NVTE|UCX|UCC|OMPI|HCOLL|NVSHMEM|GLOO|CUFFT|CUSOLVER|CUSPARSE)"
+    r"[A-Z0-9]*_|LD_PRELOAD$|LD_LIBRARY_PATH$|GLIBC_TUNABLES$"
 )
 # Their values are in every path and prompt, and say only who and where one is.
 _OF_THE_SHELL = re.compile(

@@ -11,6 +11,7 @@ from typing import Iterable, Mapping
 
 from . import trackers
 from .machine import read_text
+from .nvml import every_gpu
 from .protocol import Job
 from .script.hooking import python_shims
 from .secrets import in_dotenv
@@ -90,8 +91,18 @@ def in_dotenv_files(folder: Path) -> dict[str, str]:
     return in_dotenv("\n".join(read_text(file) for file in sorted(folder.glob(".env*"))))
 
 
+def _number_the_gpus(variables: dict[str, str]) -> None:
+    """torch 1.13, DeepSpeed and vLLM take no UUID. NVML counts them in the order of the bus."""
+    chosen = variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    numbers = {gpu["uuid"]: str(gpu["index"]) for gpu in every_gpu()} if chosen[0] else {}
+    if all(uuid in numbers for uuid in chosen):
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(numbers.__getitem__, chosen))
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+
+
 def for_benchmarks(job: Job) -> dict[str, str]:
     variables, root = of_cell(job), Path(job.root)
+    _number_the_gpus(variables)
     _keep_the_drivers_folders(variables)
     _load_swapped_libraries_first(variables)
     _prepend(variables, "PATH", [python_shims(root), Path(sys.executable).parent])

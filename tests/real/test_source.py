@@ -42,6 +42,9 @@ sources: {{torch: ../pytorch}}
     assert "built without MKL" in cells[1]["notes"][0]
     looked = project.run("shell", "torch=main", "--", "sh", "-c", "ls /matrix/work || echo absent")
     assert looked.stdout.strip() == "absent"  # only the wheel left the compile stage
+    assert (
+        "torch-matrix-build-trees" in project.run("clean", "--older-than", "0s", "--dry-run").stdout
+    )
 
 
 def test_plan_warns_of_a_flag_that_the_commit_never_reads(project, tmp_path):
@@ -94,6 +97,24 @@ def test_a_bisect_compiles_what_changed_and_confirms_with_clean_builds(
     clean = re.findall(r"torch (\w+): checking out for a clean build", done.stderr)
     assert clean == [mended[:10], culprit[:10]]
     assert len(compiled_files(log_of(done.stderr))) == 3
+
+
+def test_a_flag_that_changes_nothing_is_inert_and_mostly_needs_no_compile(
+    project, own_index, tmp_path
+):
+    make_torch_tree(tmp_path)
+    flags = "  build.CXXFLAGS: [-O2, -O2 -O2, -O2 -DUNUSED, -O2 -DSLOW]"
+    source_matrix(project, f"  install: source\n  torch: 2.7.0\n{flags}")
+    said = project.run("build", "--jobs", 1).stderr
+    assert re.findall(r"it has the same (\w+)", said) == ["commands", "code"]
+    logs = map(Path, re.findall(r"The log is (\S+)", said))
+    assert [len(compiled_files(log)) for log in logs] == [3, 0, 3, 3]
+    report = project.json("bench", "--rounds", 3)
+    assert [each["to"]["build.CXXFLAGS"] for each in report["inert"]][:2] == [
+        "-O2 -O2",
+        "-O2 -DUNUSED",
+    ]
+    assert [each["cause"] for each in report["findings"]] == [{"build.CXXFLAGS": "-O2 -DSLOW"}]
 
 
 def test_a_failed_link_names_its_cause_and_the_next_build_goes_on(project, own_index, tmp_path):

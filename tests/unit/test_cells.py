@@ -58,7 +58,14 @@ def arch(text):
 @pytest.mark.parametrize(
     ("fields", "gpu", "reason", "nearest"),
     [
-        ({"cuda": "12.4"}, None, "no wheel for CUDA 12.4", "cuda"),
+        ({"cuda": "11.7"}, None, "no wheel for CUDA 11.7", "cuda"),
+        ({"cuda": "13.0.2"}, None, "can't load CUDA 13.0.2", "cuda"),
+        ({"cuda": "12.7"}, None, "there is no CUDA 12.7", "cuda"),
+        ({"cuda": "12.6.9"}, None, "there is no CUDA 12.6.9", "cuda"),
+        ({"torch": "latest", "cuda": "11.8"}, None, "can't load CUDA 11.8", "torch"),
+        ({"torch": "latest", "cuda": "12.8"}, None, "can't load CUDA 12.8", "torch"),
+        ({"cublas": "13.1"}, None, "can't load cuBLAS 13.1", "cublas"),
+        ({"nccl": "2.27", "cuda": "cpu"}, None, "has no NCCL", "nccl"),
         ({"python": "3.8"}, None, "wheels for Python 3.9", "python"),
         ({"cudnn": "8.9"}, None, "linked to cuDNN 9", "cudnn"),
         ({"torch": "2.6.9"}, None, "never released", "torch"),

@@ -75,19 +75,24 @@ def test_the_wheels_pins_come_from_the_commit_or_else_from_the_table():
                 "12.4": (
                     "nvidia-cudnn-cu12==9.1; a | nvidia-cublas-cu12==12.1; (b) | "
                     "nvidia-nccl-cu12==2.1; c"
+                ),
+                "13.0": (
+                    "cuda-toolkit[nvrtc,cudart,cublas]==13.0.3; platform_system == 'Linux'"
                 ),""",
     }
     assert step_of("2.6.0", files, finds=("MKL",))["optional_tools"] == [
         ["mkl-static==2031.1.0", "mkl-include==2031.1.0"],
         ["mkl-static", "mkl-include"],
     ]
-    assert wheel_pins.triton(files, "2.6.0") == "triton==9.9.0"
-    own = ["nvidia-cublas-cu12==12.1", "nvidia-nccl-cu12==2.1"]
-    assert wheel_pins.libraries(files, "2.6.0", "12.4") == own
+    assert wheel_pins.triton(files, "2.6.0") == "9.9.0"
+    own = {"nvidia-cudnn-cu12": "9.1", "nvidia-nccl-cu12": "2.1"}
+    assert wheel_pins.libraries(files, "2.6.0", "12.4") == own | {"nvidia-cublas-cu12": "12.1"}
+    assert wheel_pins.libraries(files, "2.6.0", "12.5") == own  # a toolkit with no wheel
+    assert wheel_pins.libraries(files, "2.6.0", "13.0")["cuda-toolkit"] == "13.0.3"
     assert wheel_pins.mkl_version({}, "2.6.0") == "2024.2.0"
-    assert wheel_pins.triton({}, "2.6.0") == "triton==3.2.0"
-    assert "nvidia-cublas-cu12==12.4.5.8" in wheel_pins.libraries({}, "2.6.0", "12.4")
-    assert wheel_pins.libraries({}, "2.6.0", "11.8") == []
+    assert (wheel_pins.triton({}, "2.6.0"), wheel_pins.triton({}, "2.0.0")) == ("3.2.0", "2.0.0")
+    assert wheel_pins.libraries({}, "2.6.0", "12.4")["nvidia-cublas-cu12"] == "12.4.5.8"
+    assert wheel_pins.libraries({}, "2.6.0", "11.8") == {}
 
 
 @pytest.mark.parametrize(

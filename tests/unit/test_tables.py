@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 
-from orchestrator.model.axis_kinds import AXIS_KINDS
+from orchestrator.model.axis_kinds import AXIS_KINDS, LIBRARIES
 from orchestrator.model.benchmark import BENCHMARK_KINDS
 from orchestrator.model.cell import Request
 from orchestrator.model.hosts import LOCAL
@@ -16,6 +16,7 @@ from orchestrator.model.runtimes import RUNTIMES
 from orchestrator.plan.benchmarks import TASK_READERS
 from orchestrator.runtimes.pool import Runtimes
 from orchestrator.spec.values import value_problem
+from orchestrator.store.cache import Cache
 from orchestrator.worker.settings import AXIS_SETTINGS
 from orchestrator.worker.supervisor import FUNCTION_KINDS, OWN_PROCESS_KINDS
 
@@ -35,7 +36,8 @@ def test_an_axis_kind_is_acted_on(name):
     kind = AXIS_KINDS[name]
     if kind.changes == "environment":
         assert name in {field.name for field in fields(Request)}, "add it to Request"
-        assert re.search(rf"request\.{name}\b", source_of("build")), "no recipe reads it"
+        own = "libraries" if name in (*LIBRARIES, "lib") else name
+        assert re.search(rf"request\.{own}\b", source_of("build")), "no recipe reads it"
     elif kind.changes == "process":
         assert f"job.axes['{name}']" in source_of("worker"), "the worker never reads it"
     else:
@@ -65,7 +67,7 @@ def test_a_metric_has_one_source(name):
 
 def test_each_runtime_is_made_by_its_own_maker(tmp_path, monkeypatch):
     monkeypatch.setattr(Runtimes, "engine_of", lambda *_: "an engine")
-    runtimes = Runtimes(tmp_path, Network)
+    runtimes = Runtimes(Cache(), Network)
     assert len({type(runtimes.opener(LOCAL, name)) for name in RUNTIMES}) == len(RUNTIMES)
 
 

@@ -1,5 +1,6 @@
 """Replays and sampled Python functions -> what each lost, as a share of the whole gap."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from ...worker.results import Profile
 from . import programs
 from .profiled import growth_in_work, profiled_calls
 from .python_calls import grown_calls
+from .ranks import slower_collectives
 from .suspects import NEGLIGIBLE, Suspect
 
 _WORTH_A_MENTION = 0.1  # of the gap, for what no replay proved
@@ -18,6 +20,7 @@ _OFTEN = 0.3  # of the steps
 _FEWEST_SECONDS = 0.02  # in a whole script. Less is a few samples, which may be chance
 _MUCH_IDLER = 0.2  # of a step
 _LEAST_OWN_COST = 0.1  # of a replay, whatever autograd's engine took by itself
+_WAITS_FOR_RANKS = re.compile(r"distributed|c10d")
 # These run only while nothing watches torch's calls. The recorder sees the slow path's instead.
 _FAST_PATHS = ("aten::_transformer_encoder_layer_fwd", "aten::_native_multi_head_attention")
 
@@ -110,6 +113,19 @@ def share_out(
         for c in profiled_calls(good, slow, lost)
         if not proved or (c.where and c.name not in proved)
     ]
+    # A rank spends a collective's time inside whichever call waits for it.
+    if collectives := slower_collectives(good, slow, lost):
+        waiting = next(
+            (
+                c
+                for c in (*plain, *profiled, *leads)
+                if _WAITS_FOR_RANKS.search(f"{c.name} {c.where} {c.within}")
+            ),
+            None,
+        )
+        where = (waiting.caller or waiting.where) if waiting else None
+        sure += (found := scaled_to([replace(c, where=where) for c in collectives], left))
+        left = max(left - sum(call.share for call in found), 0)
     for calls in (plain, profiled):
         sure += (found := [c for c in scaled_to(calls, left) if c.share >= _WORTH_A_MENTION])
         left = max(left - sum(call.share for call in found), 0)

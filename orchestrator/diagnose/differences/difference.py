@@ -38,10 +38,16 @@ class Side:
     required: Collection[str] = ()  # by those
     settings: Mapping[str, str] = field(default_factory=dict)
     variables_read: Collection[str] = ()
+    image_variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def start(self) -> Start:
         return start_of(self.axes)
+
+    @property
+    def image(self) -> str | None:
+        """Where it is one as it stands, whose files another cell can take."""
+        return self.axes.get("base") if self.start == "image" else None
 
     @property
     def interpreter(self) -> str | None:

@@ -18,10 +18,13 @@ from ...spec.expand import AxisValues
 from ...spec.values import axis_problem, parse_torch, value_problem
 from .builds import builds_of
 from .difference import REST, Difference, Differences, Side
+from .libraries import SharedLibraries
 from .packages import Packages
 
 _SETTING_BY_VARIABLE = {"tf32": "TF32", "cudnn_tf32": "TF32", "threads": "_NUM_THREADS"}
-_NAMES_A_FOLDER_OF_THE_IMAGE = re.compile(r"LD_\w+|\w+_(PATH|DIR)")
+_NAMES_A_FOLDER_OF_THE_IMAGE = re.compile(
+    r"LD_\w+|\w*(PATH|_DIR|_PREFIX|HOME|_ENV)|ENV|SHELL|CONDA_\w+"
+)
 _NO_CELL_SWAPS = ("python", "system", "gpu", "driver", "cpu")
 _LIBRARY = re.compile(r"lib(gomp|iomp|omp|mkl|openblas|blis|jemalloc|tcmalloc|cublas|nccl)")
 _MAY_CHOOSE_THE_CUDNN = ("torch", "cudnn", "env.LD_LIBRARY_PATH", "env.LD_PRELOAD")
@@ -51,11 +54,12 @@ def _with_torchs_followers(found: Sequence[Difference]) -> list[Difference]:
 
 def _variables(good: Side, bad: Side, on_gpu: bool, known: Collection[str]) -> Iterator[Difference]:
     """Those of two images."""
-    old, new = (side.fingerprint.get("variables", {}) for side in (good, bad))
+    old, new = ({**s.image_variables, **s.fingerprint.get("variables", {})} for s in (good, bad))
     for name, (before, after) in sorted(changed_facts(old, new).items()):
         pair = UNSET if before is None else before, UNSET if after is None else after
         is_portable = not _NAMES_A_FOLDER_OF_THE_IMAGE.fullmatch(name) and "***" not in str(pair)
-        if (axis := f"env.{name}") not in known and is_portable and could_matter(axis, on_gpu):
+        is_an_axis = (axis := f"env.{name}") not in known and not axis_problem(axis)
+        if is_an_axis and is_portable and could_matter(axis, on_gpu):
             yield Difference.of(axis, pair)
 
 
@@ -90,7 +94,11 @@ def _cudnn(good: Side, bad: Side, on_gpu: bool, known: Collection[str]) -> Itera
         yield Difference("cudnn", str(versions[0]), str(versions[1]), {"cudnn": (old, new)})
 
 
-_FINDERS: Sequence[Finder] = (_variables, _settings, _packages, _cudnn)
+def _libraries(good: Side, bad: Side, on_gpu: bool, known: Collection[str]) -> Iterable[Difference]:
+    return SharedLibraries(good, bad).differences(known) if good.image and bad.image else ()
+
+
+_FINDERS: Sequence[Finder] = (_variables, _settings, _packages, _cudnn, _libraries)
 
 
 def _facts_left(good: Side, bad: Side) -> Iterator[str]:
@@ -99,6 +107,9 @@ def _facts_left(good: Side, bad: Side) -> Iterator[str]:
     for fact in dict.fromkeys([*_NO_CELL_SWAPS, *good.facts]):
         if all(changed.get(fact, [None])):
             yield fact_text(fact, changed[fact])
+    if good.image and bad.image:
+        yield from SharedLibraries(good, bad).untested()
+        return
     paths = (side.fingerprint.get("libraries", ()) for side in (good, bad))
     before, after = ({PurePosixPath(p).name for p in own if "-packages/" not in p} for own in paths)
     for own, other, side in ((before, after, "good"), (after, before, "bad")):

@@ -16,11 +16,13 @@ from .difference import Differences, Side
 # By the names of their kernels and operators: the library, and the axes that choose it.
 _LIBRARIES = (
     ("cudnn", "cuDNN", r"cudnn|pip\.nvidia-cudnn.*|set\.cudnn_.*|env\.\w*CUDNN\w*"),
-    ("gemm|nvjet|cublas", "cuBLAS", r"pip\.nvidia-cublas.*|env\.\w*CUBLAS\w*"),
+    ("gemm|nvjet|cublas", "cuBLAS", r"cublas|pip\.nvidia-cublas.*|env\.\w*CUBLAS\w*"),
     ("tf32|sgemm", "float32 arithmetic", r"set\.\w*tf32|env\.\w*TF32\w*"),
-    ("nccl", "NCCL", r"pip\.nvidia-nccl.*|env\.NCCL_\w+"),
-    ("^triton_", "the compiler", r"pip\.(pytorch-)?triton|env\.(TORCHINDUCTOR|TRITON)_\w+"),
+    ("nccl", "NCCL", r"nccl|pip\.nvidia-nccl.*|env\.NCCL_\w+"),
+    ("^triton_", "the compiler", r"(pip\.(pytorch-)?)?triton|env\.(TORCHINDUCTOR|TRITON)_\w+"),
     ("mkldnn|onednn", "oneDNN", r"set\.mkldnn|env\.(ONE)?DNNL?_\w+"),
+    ("fft", "the FFT library", r"(lib\.|pip\.nvidia-)cufft.*"),
+    ("transformer_engine|nvte", "TransformerEngine", r"pip\.transformer-engine.*|env\.NVTE_\w+"),
     ("attention|flash|fmha", "attention", r"set\.sdpa"),
 )
 _FIND_LIBRARIES = ("env.LD_LIBRARY_PATH", "env.LD_PRELOAD")

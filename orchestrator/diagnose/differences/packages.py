@@ -65,14 +65,22 @@ class Packages:
             self.have_one_python or name != "torch"
         ):
             return True
-        is_nvidias = name == "torch" and any(is_nvcr(s.axes.get("base")) for s in self._sides)
-        return not (is_nvidias or any(self.is_private(name)))
+        return self._are_images_alike or not any(self._is_on_no_index(name))
+
+    @property
+    def _are_images_alike(self) -> bool:
+        """So that either can take a package out of the other."""
+        return self.have_one_python and all(side.image for side in self._sides)
+
+    def _is_on_no_index(self, name: str) -> list[bool]:
+        nvidias = (name == "torch" and is_nvcr(side.axes.get("base")) for side in self._sides)
+        return [a or b for a, b in zip(nvidias, self.is_private(name), strict=True)]
 
     def _own_names(self, group: PackageGroup) -> list[str]:
-        """A torch brings its own libraries, whether it is borrowed or fetched."""
-        return [
-            n for n in group.names if group.names[0] != "torch" or not COMES_WITH_TORCH.fullmatch(n)
-        ]
+        """A torch brings its own libraries, unless it is taken out of an image."""
+        is_taken = self._are_images_alike and any(self._is_on_no_index("torch"))
+        brings_them = group.names[0] == "torch" and not is_taken
+        return [n for n in group.names if not (brings_them and COMES_WITH_TORCH.fullmatch(n))]
 
     def _built_by_conda(self, *names: str) -> Sides:
         old, new = (
@@ -98,6 +106,10 @@ class Packages:
         return f"{name} {' -> '.join(self._labels(name))}"
 
     def _values(self, name: str) -> tuple[str, str]:
+        if self._are_images_alike and any(self._is_on_no_index(name)):
+            owned = zip(self._pair(name), self._sides, strict=True)
+            old, new = (f"{own.version}@image:{side.image}" if own else NONE for own, side in owned)
+            return old, new
         if not self._is_another_build(name):
             return self._labels(name)
         old, new = (f"{side.packages[name].version}@{side.interpreter}" for side in self._sides)

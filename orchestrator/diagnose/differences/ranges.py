@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from ...model.answer import BisectStep
 from ...model.axes import family
-from ...model.axis_kinds import BUNDLED, DEFAULT, NONE, UNSET, WORKING_TREE
+from ...model.axis_kinds import BUNDLED, DEFAULT, LIBRARIES, NONE, UNSET, WORKING_TREE
 from ...model.cell import Request
 from ...model.errors import MatrixError
 from ...resolve import between, versions
@@ -18,7 +18,7 @@ from ...resolve.index import Indexes
 from ...resolve.lineage import Lineage
 from ...resolve.project import working_tree
 from ...resolve.sources import repository_and_ref
-from ...spec import values
+from ...spec import tables, values
 from ...spec.expand import AxisValues
 from ...spec.expected import expect
 from ...worker.protocol import Timed
@@ -111,27 +111,48 @@ class _Images(Range):
         )
 
 
-class _Cudnns(Range):
+class _Libraries(Range):
     def _published(self) -> Iterator[Route]:
-        if any(map(values.is_path, self.ends)):
+        if not all(end == BUNDLED or (values.numbers(end) and "/" not in end) for end in self.ends):
             yield self.ends
             return
         seen = self._testbed.observe(self.cell(BUNDLED), (), Timed()).fingerprint
-        if not (cuda := seen.get("cuda")) or not (loaded := seen.get("cudnn")):
-            raise MatrixError("the baseline's torch didn't build, or has no cuDNN to bisect")
-        own = seen["packages"].get(f"nvidia-cudnn-cu{values.numbers(cuda)[0]}", loaded)
+        cuda, packages = seen.get("cuda") or "", seen.get("packages", {})
+        own = packages.get(values.package_of(self.axis, cuda)) or str(seen.get(self.axis) or "")
+        if not (own and (cuda or self.axis == "triton")):
+            raise MatrixError(
+                f"the baseline's torch didn't build, or has no {LIBRARIES[self.axis]} to bisect"
+            )
         good, bad = (own if end == BUNDLED else values.cudnn_version(end) for end in self.ends)
-        yield between.cudnn(good, bad, cuda, self._indexes)
+        yield between.library(self.axis, good, bad, cuda, self._indexes)
 
 
 class _Cudas(Range):
+    """Under a wheel, CUDA's libraries come first, and then the wheels that were built for each."""
+
+    def _releases(self, *ends: str) -> Iterator[Route]:
+        minors = [values.cuda_version(end) for end in ends]
+        is_one_major = len({values.numbers(minor)[:1] for minor in minors}) == 1
+        are_published = all(map(tables.has_cuda_packages, minors))
+        if is_one_major and are_published and not self._request(ends[0]).compiles:
+            route = between.cuda_releases(ends[0], ends[1], self._indexes)
+            cells = (self._testbed.cell(self.cell(end)) for end in route[:1] + route[-1:])
+            if len(set(route)) > 1 and all(cell.status != "skipped" for cell in cells):
+                yield route
+
     def _published(self) -> Iterator[Route]:
         expected = expect(request := self._request(DEFAULT))
         good, bad = (expected.cuda or end if end == DEFAULT else end for end in self.ends)
-        are_versions = all(values.numbers(values.cuda_version(end)) for end in (good, bad))
-        yield (
-            between.cuda(good, bad, expected.torch, request.compiles) if are_versions else self.ends
-        )
+        if not all(values.numbers(values.cuda_version(end)) for end in (good, bad)):
+            yield self.ends
+            return
+        yield from (releases := list(self._releases(good, bad)))
+        if not releases or len({expect(self._request(end)).cuda for end in (good, bad)}) > 1:
+            yield between.cuda(good, bad, expected.torch, request.compiles)
+
+    def finer(self, good: str, bad: str) -> Iterator[Route]:
+        are_variants = not any(expect(self._request(end)).swapped_cuda for end in (good, bad))
+        return self._releases(good, bad) if are_variants else iter(())
 
     def _hold_cudnn_still(self, route: Route) -> None:
         bundled = {expect(self._request(candidate)).bundled_cudnn for candidate in route} - {None}
@@ -304,7 +325,7 @@ RANGES: dict[str, Callable[..., Range]] = {
     "pip": _Packages,
     "python": _Pythons,
     "base": _Images,
-    "cudnn": _Cudnns,
+    **dict.fromkeys(LIBRARIES, _Libraries),
     "cuda": _Cudas,
     "source": _Commits,
     "project": _ProjectCommits,

@@ -13,6 +13,7 @@ from typing import Any
 
 from ...analysis.observed import Observed
 from ...build.context import scripts_digest
+from ...build.lending import Lender
 from ...build.pinning import Pinner
 from ...build.recipes import recipe_for
 from ...measure.jobs import commit_of, cores_of
@@ -96,6 +97,7 @@ def _sides(
         lambda runtime, reference: machine.runtimes[runtime].base(reference),
         machine.repositories(),
         machine.network,
+        Lender(machine.runtimes, machine.cache),
     )
     needed = {f"env.{n}": v for n, v in (minimal.shown.variables if minimal else {}).items()}
     conditions = [

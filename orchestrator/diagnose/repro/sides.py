@@ -16,7 +16,7 @@ from ...model.matrix import Mirrors
 from ...model.recipe import Attachment, Recipe
 from ...model.runtimes import uses_images
 from ...report.snippets import setting_line
-from ...spec.values import is_path, settings_of, variables_of
+from ...spec.values import is_path, numbers, settings_of, variables_of
 
 _DOCKERFILE = """\
 FROM {image}
@@ -140,6 +140,9 @@ class ReproSide:
             variables |= {"LD_LIBRARY_PATH": cudnn, "LD_PRELOAD": f"libcudnn.so.{major}"}
         python = self.cell.environment.python if self.cell.environment else ""
         is_the_same = self.request == other.request or self.conditions != other.conditions
+        has_all_that_differs = self.recipe.base == other.recipe.base and not any(
+            axis != "cudnn" and not numbers(value) for axis, value in self.request.libraries.items()
+        )
         return {
             "python": python.replace(f"{Path.home()}{os.sep}", "~/", 1)
             if cudnn == BUNDLED or is_path(cudnn)
@@ -147,7 +150,7 @@ class ReproSide:
             "version": own.get("Python", "3"),
             "variables": variables,
             "must_have": {name: own.get(name) for name in [*names, *({"torch"} & own.keys())]},
-            "is_told_apart": bool(names) or is_the_same or self.recipe.base == other.recipe.base,
+            "is_told_apart": bool(names) or is_the_same or has_all_that_differs,
         }
 
 

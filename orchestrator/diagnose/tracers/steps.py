@@ -234,6 +234,7 @@ class StepTracer(Tracer):
             if first.status == "proved":
                 return replace(found, calls=(first, *found.calls[1:]))
         is_in_python = first and first.status == "sampled" and first.share > _MOST_OF_IT
-        if seen.slow.torch_calls and not is_in_python:
+        is_in_a_collective = first and first.is_a_collective and first.share > _MOST_OF_IT
+        if seen.slow.torch_calls and not (is_in_python or is_in_a_collective):
             found = self._eager_calls(found, seen)
         return with_its_import_shown(self, found)

@@ -16,6 +16,7 @@ from ...report.wording import sentence
 from ...worker.protocol import Ask, Profiled
 from ...worker.results import CallLog, Outcome, RecordedCall
 from ..calls.behaviour import changed_options, differences_in_behaviour
+from ..calls.ranks import ranks_of
 from ..remedies import Remedy
 from ..subject import Inspected, Subject, failures_in
 from ..testbed import Testbed
@@ -110,6 +111,7 @@ class Tracer:
         found = replace(
             found,
             behaviour=tuple(differences_in_behaviour(seen.good, seen.slow)),
+            ranks=ranks_of(seen.good, seen.slow),
             opened=seen.opened,
             imported=tuple(sorted({*seen.good.imported, *seen.slow.imported})),
             unpublished=(seen.good.unpublished, seen.slow.unpublished),

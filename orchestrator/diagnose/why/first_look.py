@@ -16,6 +16,7 @@ from ...report.listing import cost_line
 from ...spec.cost import estimate
 from ...worker.protocol import Failure, ListPackages, Timed
 from ...worker.results import Outcome
+from ...worker.secrets import shown
 from ..differences.difference import Side
 from ..differences.groups import ByName, as_they_apply
 from ..subject import Inspected, TimedParts, failures_in, timed_parts
@@ -71,11 +72,19 @@ def _looked_at(testbed: Testbed, draft: Draft) -> list[Outcome]:
     ]
 
 
-def _as_seen(side: Side, seen: Outcome, packages: ByName) -> Side:
+def _variables_of_the_image(testbed: Testbed, side: Side) -> dict[str, str]:
+    if not (side.image and (own := testbed.listed(side.axes).environment)):
+        return {}
+    variables = testbed.machine.runtimes[own.runtime].base(own.name).variables
+    return {name: shown(name, value) for name, value in variables.items()}
+
+
+def _as_seen(testbed: Testbed, side: Side, seen: Outcome, packages: ByName) -> Side:
     profiles, has_torch = seen.profiles.values(), bool(seen.fingerprint.get("torch"))
     return replace(
         side,
         fingerprint=seen.fingerprint,
+        image_variables=_variables_of_the_image(testbed, side),
         packages=as_they_apply(packages, seen.fingerprint.get("python", "")),
         imported={name for each in profiles for name in each.imported}
         | ({"torch"} if has_torch else set()),
@@ -166,7 +175,7 @@ def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     packages = [next(listed) or {} if end in built else {} for end in ends]
     task = testbed.run.header.tasks[0].name
     return FirstLook(
-        list(map(_as_seen, draft.sides, both, packages)),
+        [_as_seen(testbed, *each) for each in zip(draft.sides, both, packages, strict=True)],
         _gap_in(testbed, both),
         Inspected.of(both, task) if _is_profiled(testbed, both) else None,
         Inspected.of(both, task) if all(task in seen.profiles for seen in both) else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...model.answer import Account, Answer, Bisection, BisectStep, Probe
 from ...model.axes import family, needs_environment
-from ...model.axis_kinds import DEFAULT
+from ...model.axis_kinds import DEFAULT, LIBRARIES
 from ...model.errors import MatrixError
 from ...model.findings import Finding
 from ...model.question import BisectQuestion
@@ -14,7 +14,7 @@ from ...report.why import another_step, since_lines
 from ...spec.cost import GB_OF_A_TORCH
 from ...spec.dependencies import BUILT_FOR_ONE_TORCH, COMES_WITH_TORCH, GIVES_WAY_TO_TORCH
 from ...spec.expand import AxisValues
-from ...spec.values import is_nvcr, is_path, numbers, parse_torch
+from ...spec.values import image_in, is_nvcr, is_path, numbers, parse_torch
 from ...store.runs import RunFolder
 from ..bisect import bisect_over
 from ..cells import axis_values
@@ -47,8 +47,8 @@ def _has_values_between(axis: str, ends: Sequence[str], may_compile: bool) -> bo
         return all(parse_torch(end).kind in known and "@" not in end for end in ends)
     if family(axis) in ("project", "source"):
         return True
-    are_versions = all(numbers(end) and not is_path(end) for end in ends)
-    return family(axis) in ("pip", "cudnn", "cuda", "python") and are_versions
+    are_versions = all(numbers(end) and not (is_path(end) or image_in(end)) for end in ends)
+    return family(axis) in ("pip", *LIBRARIES, "cuda", "python") and are_versions
 
 
 def held_at(axis: str, account: Account, found: Differences, may_compile: bool) -> dict[str, str]:
@@ -120,8 +120,15 @@ def _steps_of(
     found, account, whole = proved.found, proved.account, proved.ends
     cause = found.by_axis.get(REST if axis in ("base", "python") and found.rest else axis)
     good, bad = map(str, cause.values.get(axis, ("", "")) if cause else ("", ""))
+    if cause and axis in LIBRARIES and image_in(good):  # NVIDIA publishes what its images hold
+        good, bad = cause.good, cause.bad.partition(" ")[0]
     is_one_source = axis == "torch" and found.builds and found.builds.have_one_commit
-    if not cause or is_one_source or not _has_values_between(axis, (good, bad), may_compile):
+    if (
+        not cause
+        or is_one_source
+        or good == bad
+        or not _has_values_between(axis, (good, bad), may_compile)
+    ):
         return []
     if axis in found.unlike_their_wheels(account):
         raise MatrixError("conda's build doesn't behave as the index's wheel of that release does")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...model.answer import Cause, Cure
 from ...model.axes import family
+from ...model.axis_kinds import LIBRARIES
 from ...spec.values import numbers
 from ..differences.difference import Side
 from ..differences.groups import ruling_out
@@ -31,7 +32,7 @@ def with_its_pin_checked(cause: Cause, good: Side, bad: Side) -> Cause:
 def _undone(proved: Proved, cause: Cause) -> Iterator[Cure]:
     """The bad side without it was measured beside the two ends."""
     whole, left = proved.account.ratio, proved.account.after_undoing
-    is_a_switch = family(cause.axis) in ("env", "set", "cudnn") and "***" not in cause.good
+    is_a_switch = family(cause.axis) in ("env", "set", *LIBRARIES) and "***" not in cause.good
     if is_a_switch and proved.account.cured and whole and left and left.ratio and left.interval:
         ratios = (left.ratio, *left.interval[::-1])
         recovers, least, most = (share_recovered(ratio / whole, whole) for ratio in ratios)

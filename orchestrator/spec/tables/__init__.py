@@ -125,6 +125,15 @@ def published_cudnn(cuda: str) -> VersionRange | None:
     return VersionRange(*ends) if ends else None
 
 
+def cuda_packages() -> list[str]:
+    """The last release of each version, the oldest first."""
+    return list(_table("cuda")["packages"])
+
+
+def has_cuda_packages(cuda: str) -> bool:
+    return numbers(cuda)[:2] >= numbers(cuda_packages()[0])[:2]
+
+
 def _row_from(rows: dict[str, Any], version: str) -> Any:
     """In a table whose rows each hold from their version on."""
     reached = [row for since, row in rows.items() if numbers(version) >= numbers(since)]
@@ -137,7 +146,9 @@ def source_needs(torch: str) -> SourceNeeds | None:
 
 
 def wheel_pins(torch: str) -> tuple[str, ...]:
-    return tuple(_table("source")["pins"].get(torch, ()))
+    """Those of a release, or else of the last patch release of its version."""
+    pins, release = _table("source")["pins"], release_of(torch) if "a" not in torch else None
+    return tuple(pins.get(torch) or pins.get(release and release.last, ()))
 
 
 def newest_gcc(cuda: str) -> int | None:

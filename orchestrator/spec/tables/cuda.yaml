@@ -63,3 +63,7 @@ newest_gcc: {10.2: 8, 11.0: 9, 11.1: 10, 11.4: 11, 12.0: 12, 12.4: 13, 12.8: 14,
 
 # The gcc that each Ubuntu installs.
 ubuntu_gcc: {18.04: 7.5, 20.04: 9.4, 22.04: 11.4, 24.04: 13.2}
+
+# The last release of each version whose libraries are published as packages (cuda-toolkit on PyPI).
+packages: [11.8.0, 12.0.1, 12.1.1, 12.2.2, 12.3.2, 12.4.1, 12.5.1, 12.6.3, 12.8.2, 12.9.2,
+           13.0.3, 13.1.2, 13.2.2, 13.3.1, 13.4.3, 13.5.1]

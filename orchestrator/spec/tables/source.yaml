@@ -31,5 +31,5 @@ pins:
           nvidia-cusparselt-cu12==0.7.1]
   2.10.0: [nvidia-cublas-cu12==12.8.4.1, nvidia-nccl-cu12==2.27.5, triton==3.6.0,
            nvidia-cusparselt-cu12==0.7.1]
-  2.11.0: [nvidia-nccl-cu13==2.28.9, triton==3.6.0, nvidia-cusparselt-cu13==0.8.0]
+  2.11.0: [cuda-toolkit==13.0.2, nvidia-nccl-cu13==2.28.9, triton==3.6.0, nvidia-cusparselt-cu13==0.8.0]
   2.13.0: [nvidia-nccl-cu13==2.29.7, triton==3.7.1, nvidia-cusparselt-cu13==0.8.1]

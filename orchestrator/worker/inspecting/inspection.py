@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from collections import Counter
 from typing import Any, Generator, Iterator, Mapping
 
 from ..results import Profile, Wait
+from ..script.ranks import rank_and_count
 from ..script.torch_state import graphs_compiled, has_traced, synchronize
-from . import kernels
+from . import collectives, kernels
 from .compiled import CompiledTimer
 from .recorder import Recorder
 from .sampler import Sampler
@@ -19,13 +21,15 @@ from .survey import survey
 from .torch_calls import can_be_watched
 from .waits import WaitingLine, counting_waits
 
-_FEWEST_STEPS = 2
+_FEWEST_STEPS, _STEPS_OF_RANKS = 2, 8
 _TIMED_SECONDS, _PROFILED_SECONDS, _SAMPLED_SECONDS = 0.15, 0.2, 1.0
 _MOST_PROFILED_STEPS, _MOST_STEPS_FOR_SITES = 20, 8
 
 
 def for_a_while(seconds: float, most: float = float("inf")) -> Iterator[int]:
-    """Counts the steps."""
+    """Counts the steps. Ranks go by the count alone, since a watch on one slows the others."""
+    if rank_and_count(sys.modules.get("torch"))[1] > 1:
+        seconds, most = float("inf"), min(most, _STEPS_OF_RANKS)
     deadline, steps = time.perf_counter() + seconds, 0
     while steps < _FEWEST_STEPS or (steps < most and time.perf_counter() < deadline):
         yield (steps := steps + 1)
@@ -65,6 +69,8 @@ class Inspection:
         if self._recording and self._profiled:
             synchronize()
             events = self._recording.events()
+            if (ranks := rank_and_count(self._torch))[1] > 1 and self._profiled > 1:
+                self._found["ranks"] = [collectives.of_a_rank(ranks[0], events, self._profiled)]
             self._found.update(kernels.totals(events, self._profiled), trace=kernels.packed(events))
         elif self._recording:
             self._recording.close()
@@ -108,6 +114,7 @@ class Inspection:
             for steps in for_a_while(_PROFILED_SECONDS, _MOST_PROFILED_STEPS):
                 yield
                 self._profiled = steps
+                collectives.mark_a_step(self._torch)
             self._end_profiling()
             if self._can_watch_calls() or graphs_compiled():
                 yield  # for that same reason

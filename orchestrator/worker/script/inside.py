@@ -155,6 +155,7 @@ class _Observer:
         steps, gpu_memory = self._steps and self._steps.result(), memory.gpu_peak()
         is_undisturbed = isinstance(self._hook.how, Undisturbed)
         chose_its_gpu = os.environ.get("CUDA_VISIBLE_DEVICES") != self._hook.visible_gpus
+        chose_its_gpu |= os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID") != "PCI_BUS_ID"
         return report._replace(
             steps=None if is_undisturbed else steps,
             moments=steps if is_undisturbed else None,

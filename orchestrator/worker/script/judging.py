@@ -133,7 +133,7 @@ def _by_steps(execution: Execution, timed: Sequence[ProcessReport]) -> Figures |
             f"{steps.taken}, and timing needs {FEWEST_STEPS} besides the first and any that "
             f"compile. Make it run longer, or {_INSTEAD}",
         )
-    if execution.has_waited and len(timed) > 1:
+    if execution.has_waited and len(timed) > steps.ranks:
         raise printed.Unreadable("several of its processes take steps, so it can't take turns")
     return {**steps.figures, "step": steps.kind, "step_of": steps.name}
 

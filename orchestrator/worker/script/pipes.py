@@ -51,6 +51,7 @@ class Steps(NamedTuple):
     name: str
     taken: int
     figures: Figures | None = None  # with too few, there are none
+    ranks: int = 1
 
 
 @record

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from ..guard.choosing import Guard
+from ..inspecting.collectives import of_the_job
 from ..notes import Notes
 from ..nvml import NvmlDevice
 from ..protocol import (
@@ -137,9 +138,10 @@ class ScriptRunner:
             warm = judging.results(task, job, execution, notes.secrets)
             results = {name: judging.after_a_cold_run(warm[name], results[name]) for name in warm}
         # A profiler can crash a process as it exits. What it had seen by then still holds.
-        for report in judging.timed_processes(execution.reports)[:1]:
-            notes.facts.update({**(report.facts or {}), **notes.facts})
-            notes.profiles.update({task.name: report.profile} if report.profile else {})
+        if timed := judging.timed_processes(execution.reports):
+            notes.facts.update({**(timed[0].facts or {}), **notes.facts})
+            if timed[0].profile:
+                notes.profiles[task.name] = of_the_job([r.profile for r in timed if r.profile])
         span = None
         for figures in (each for each in results.values() if not isinstance(each, Failure)):
             span = span or figures.get("span")

@@ -17,6 +17,7 @@ from .. import steady
 from ..protocol import Figures, Span, Timed, Waiting
 from . import step_hooks
 from .pipes import Hook, Steps, flush_the_output, hold_for_good, how_to_run
+from .ranks import rank_and_count
 from .sources import Sources
 from .timeline import (
     FEWEST_STEPS,
@@ -133,13 +134,13 @@ class StepTimer:
         if timeline is self._in_turns:
             return timeline.steps >= self._turns.span.last
         # A short script has had enough steps by then, whatever its turns leave out.
-        is_brief = timeline.latest - timeline.began < _BEFORE_TURNS
+        # Ranks go by the count alone, so that all stop at one step.
+        ranks = rank_and_count(self._torch)[1]
+        is_brief = ranks == 1 and timeline.latest - timeline.began < _BEFORE_TURNS
         if is_brief or not self._sources.is_the_scripts(timeline):
             return False
-        is_alone = len(self._pids(timeline.kind)) == 1
-        self._turns.are_over = not (
-            is_alone and self._how.in_turns and self._turns.apply_to(self._torch)
-        )
+        is_one_job = len(self._pids(timeline.kind)) <= ranks
+        self._turns.are_over = not (is_one_job and self._how.in_turns)
         return not self._turns.are_over
 
     def _wait_for_a_turn(self, timeline: Timeline) -> None:
@@ -155,9 +156,12 @@ class StepTimer:
                 usual=usual,
                 warm_from=kept[0].start.steps if kept else timeline.steps,
                 can_pause=bool(timeline.work_began),
-            )
+            ),
+            self._torch,
         )
-        if self._asked:
+        if self._turns.were_missed:
+            self._in_turns = None
+        elif self._asked:
             self._mark(timeline)  # so that the next step is timed from here
         elif self._turns.are_over and (result := self._timing(timeline)):
             is_on_a_gpu = self._clock.device is not None
@@ -236,7 +240,8 @@ class StepTimer:
             "window": [time.time() - time.perf_counter() + moment for moment in window],
             "parts": self._sources.place_of(timeline),
         }
-        return Steps(timeline.kind, timeline.name, timeline.steps, figures)
+        ranks = rank_and_count(self._torch)[1]
+        return Steps(timeline.kind, timeline.name, timeline.steps, figures, ranks)
 
     def result(self) -> Steps | None:
         """Also where the script ended by itself. With too few steps, it has no samples."""
