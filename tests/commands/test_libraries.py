@@ -69,9 +69,8 @@ def test_a_library_that_is_never_loaded_is_inert_and_a_missing_one_is_named(proj
     library(tmp_path / "libs/libunused.so.1", "int f() { return 1; }")
     (tmp_path / "empty").mkdir()
     project.printing(5, "lib.unused: [bundled, ../libs, ../empty]")
-    report = project.json("run", "--rounds", 3)
+    report = project.json("run", "--rounds", 3, code=3)
     assert report["inert"] == [{"from": {"lib.unused": "bundled"}, "to": {"lib.unused": "../libs"}}]
-    assert not report["cleared"]
     assert report["cells"][2]["reason"].endswith("empty: it has no libunused.so")
 
 
@@ -80,5 +79,5 @@ def test_a_copy_that_the_program_opens_by_its_path_fails_the_cell(project, tmp_p
     library(tmp_path / "libs/libcost.so.1", "int cost() { return 2; }")
     project.write("torch.py", f"import ctypes; COST = ctypes.CDLL('{own}').cost()")
     project.matrix("lib.cost: [bundled, ../libs]", f"files: [torch.py]\n{TORCH_COST}")
-    (omitted,) = project.json("run", "--rounds", 1)["not_compared"]
+    (omitted,) = project.json("run", "--rounds", 1, code=3)["not_compared"]
     assert f"asks for another libcost, but {own} loaded" in omitted["reason"]

@@ -44,7 +44,8 @@ def test_why_names_a_system_library_among_decoys(project, make_image, tmp_path):
     good, bad = image_with(make_image, tmp_path, 1), image_with(make_image, tmp_path, 2, cudnn=3)
     project.write("train.py", 'import torch\nprint(f"took {torch.COST:.3f} ms")')
     options = ["--format", "json", "--metric", r"took (\S+)", "--rounds", 3]
-    why = json.loads(project.run("why", good, bad, *options, "--", "python", "train.py").stdout)
+    sides = f"image:{good}", f"image:{bad}"
+    why = json.loads(project.run("why", *sides, *options, "--", "python", "train.py").stdout)
     (cause,) = why["causes"]
     assert (cause["axis"], cause["good"], cause["bad"]) == ("cudnn", "9.14.0", "9.19.0")
     cleared = {text.split()[0] for text in why["cleared"]}
@@ -75,7 +76,7 @@ def test_clean_frees_a_base_that_was_pulled_and_no_other(project, engine, make_i
     project.write("matrix.yaml", f"axes: {{base: ['{pulled}', '{own}'], install: preinstalled}}")
     project.run("build")
     assert engine.images.list(pulled)
-    project.run("clean", "--older-than", "0s")
+    project.run("clean", "--older-than", "0.001s")
     assert [bool(engine.images.list(name)) for name in (pulled, own)] == [False, True]
     engine.images.pull(pulled)  # for the fixture to remove
 
@@ -83,4 +84,4 @@ def test_clean_frees_a_base_that_was_pulled_and_no_other(project, engine, make_i
 def test_a_container_knows_its_own_name_as_torchrun_needs(project, engine, make_image):
     project.write("matrix.yaml", f"axes: {{base: '{make_image('')}', install: preinstalled}}")
     program = "import socket; print(socket.gethostbyname(socket.getfqdn(socket.gethostname())))"
-    assert project.run("shell", "--", "python3", "-c", program).stdout.strip() == "127.0.0.1"
+    assert project.run("shell", "install=preinstalled", "--", "python3", "-c", program).stdout.strip() == "127.0.0.1"
