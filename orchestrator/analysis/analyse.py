@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from ..model.findings import Analysis, Finding, NotCompared, OftenSlow, OutputChange, Verdict
-from ..model.metrics import OUTPUT, counts
+from ..model.metrics import METRICS, OUTPUT, counts
 from ..model.run import Run
 from ..stats.budget import Decision
 from .attribution import Attribution
@@ -50,9 +50,13 @@ def _without_echoes(findings: list[Finding], run: Run, observed: Observed) -> li
     said = [(f.benchmark, f.cause, f.kind) for f in findings if f.metric == "time" in check]
     # On a fresh heap, a change is news only where the benchmark's own time shows none.
     changed = {f.benchmark for f in findings if f.metric == "time"} if "time" in check else set()
+    timed = [(f.benchmark, f.cause, f.kind) for f in findings if f.metric == "time"]
     return [
         f
         for f in findings
+        if f.metric in check
+        or not METRICS[f.metric].echoes_time
+        or (f.benchmark, f.cause, f.kind) not in timed
         if f.metric != "fresh_heap" or f.benchmark not in changed
         if f.metric != "first_call"
         or ("first_call" in check and (f.benchmark, f.cause, f.kind) not in said)

@@ -9,7 +9,7 @@ from statistics import median
 from ..model.cell import Cell, Status
 from ..model.fingerprint import Fingerprint
 from ..model.metrics import SIDE_FIGURES
-from ..model.run import Process, Result, Run
+from ..model.run import SAMPLES_NEEDED, Process, Result, Run
 from ..stats.arrays import DEVIATIONS_PER_MAD
 from .observed import Observed
 
@@ -52,6 +52,9 @@ def _measured(last: Process, name: str, counted: Sequence[Result]) -> Measured:
     for figure in SIDE_FIGURES:
         if known := [value for result in counted if (value := getattr(result, figure)) is not None]:
             others[figure] = median(known)
+    for name in SAMPLES_NEEDED if counted[0].step or not counted[0].calls else ():
+        if known := [value for result in counted if (value := result.percentile(name))]:
+            others[name] = median(known)
     spread = DEVIATIONS_PER_MAD * deviation if len(values) > 1 else None
     profiled = any(result.profiled for result in counted)
     return Measured(

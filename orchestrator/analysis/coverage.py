@@ -11,7 +11,7 @@ from ..model.benchmark import benchmark_names
 from ..model.cell import Cell
 from ..model.findings import NotCompared
 from ..model.metrics import METRICS, OUTPUT, costs_in, quantities_of
-from ..model.run import Run
+from ..model.run import SAMPLES_NEEDED, Run
 from ..model.text import listed
 from ..stats.budget import Decision
 from .cells import NOT_REACHED, CellSummary
@@ -32,7 +32,9 @@ def _problem(summary: CellSummary, quantity: Quantity, has_value: bool) -> Probl
             return part.status, part.reason
     if quantity.metric == OUTPUT and not has_value:
         return "not measured", "it has no output that repeats; seed it, or give it an `output`"
-    return None if has_value else ("not measured", None)
+    needed = SAMPLES_NEEDED.get(quantity.metric)
+    why = f"it takes {needed} samples in a process, each of one step or request" if needed else None
+    return None if has_value else ("not measured", why)
 
 
 def _is_skipped_everywhere(summaries: Sequence[CellSummary], benchmark: str) -> bool:

@@ -10,8 +10,8 @@ from ..model.cell import Cell
 from ..model.findings import Finding
 from ..model.fingerprint import VERSIONS, Fingerprint, changed_facts, flattened
 from ..model.metrics import METRICS
-from ..model.run import Process, Result, Run
-from .doubts import PROFILED, doubts_of
+from ..model.run import SAMPLES_NEEDED, Process, Result, Run
+from .doubts import PROFILED, doubts_of, other_lengths
 
 # Facts that only repeat an axis, and so haven't moved "with" it.
 _RESTATES = {
@@ -22,6 +22,7 @@ _RESTATES = {
     "nccl": ("pip.nvidia-nccl-*",),
     "triton": ("pip.triton", "pip.pytorch-triton"),
 }
+_DEPENDS_ON_LENGTH = ("time", *SAMPLES_NEEDED)
 
 
 def _plain(name: str) -> str:
@@ -38,7 +39,7 @@ class Observed:
         self._processes: dict[str, list[Process]] = {}
         for process in run.counted_processes():
             self._processes.setdefault(process.cell, []).append(process)
-        self.doubts = doubts_of(run)
+        self.doubts, self._other_lengths = doubts_of(run), other_lengths(run)
         self._flattened = cache(lambda name: flattened(run.fingerprints[name]))
 
     def processes(self, cell: str) -> list[Process]:
@@ -49,7 +50,9 @@ class Observed:
         doubt = self.doubts.get((cell, benchmark))
         if METRICS[metric].of_whole_run:  # which doesn't rest on the steps that were timed
             return doubt if doubt == PROFILED else None
-        return doubt if doubt == PROFILED or METRICS[metric].unit == "seconds" else None
+        if not doubt and metric in _DEPENDS_ON_LENGTH:
+            return self._other_lengths.get((cell, benchmark))
+        return doubt if doubt == PROFILED or METRICS[metric].unit != "bytes" else None
 
     def result(self, cell: str, benchmark: str) -> Result | None:
         return next(

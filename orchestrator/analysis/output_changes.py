@@ -6,7 +6,7 @@ from functools import cache
 from ..model.findings import Finding, OutputChange
 from ..model.metrics import OUTPUT
 from .observed import Observed
-from .outputs import movement, output_movement, steady_output
+from .outputs import first_difference, movement, output_movement, steady_output
 from .pairs import DecidedSeries
 
 _PAIRS_READ = 4  # of one change of value. An output is exact, so more would add nothing
@@ -27,8 +27,10 @@ def output_changes(
     for old, new, cells in candidates:
         outputs = [list(map(output_of, pair)) for pair in cells]
         errors = [movement(*pair) for pair in outputs]
-        if all(errors) and errors[0] and outputs[0][0]:
-            yield OutputChange(name, old, new, errors[0], outputs[0][0].dtype)
+        before, after = outputs[0]
+        if all(errors) and errors[0] and before and after:
+            values = first_difference(before, after)
+            yield OutputChange(name, old, new, errors[0], before.dtype, values)
 
 
 def output_findings(decided: DecidedSeries, observed: Observed) -> Iterator[Finding]:

@@ -61,6 +61,17 @@ def first_moved(old: Output, new: Output) -> str | None:
     return None
 
 
+def first_difference(old: Output, new: Output) -> tuple[str | float | None, str | float | None]:
+    """The two texts, or else the two values that lie furthest apart."""
+    texts = (pair for pair in zip(old.texts, new.texts, strict=False) if pair[0] != pair[1])
+    values = [pair for pair in zip(old.values, new.values, strict=False) if pair[0] != pair[1]]
+
+    def distance(pair: tuple[float | None, float | None]) -> float:
+        return math.inf if pair[0] is None or pair[1] is None else abs(pair[0] - pair[1])
+
+    return next(texts, None) or max(values, key=distance, default=(None, None))
+
+
 def steady_output(processes: list[Process], benchmark: str) -> Output | None:
     """A cell's output, unless its own processes disagree, as those of unseeded work do."""
     results = (p.results[benchmark] for p in processes if benchmark in p.results)

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..model.metrics import METRICS, OF_THE_WHOLE_JOB
+from ..model.metrics import METRICS, OF_THE_WHOLE_JOB, counts
 from ..model.run import Run
 from ..stats.arrays import Bools, Floats
 from ..stats.budget import Budget, Decision
@@ -93,7 +93,13 @@ def with_what_was_observed(
 def decide(run: Run, observed: Observed, checked: bool) -> list[DecidedSeries]:
     """For the metrics under `check`, or for all the others."""
     options, metrics = run.header.options, [m for m in METRICS if m not in OF_THE_WHOLE_JOB]
-    every = series_of(run, [metric for metric in metrics if (metric in options.check) == checked])
+    servers = {task.name for task in run.header.tasks if getattr(task, "requests", None)}
+    metrics = [m for m in metrics if counts(m, options.check) == checked]
+    metrics = [m for m in metrics if checked or servers or not METRICS[m].echoes_time]
+    every = series_of(run, metrics)
+    every = [
+        s for s in every if checked or s.benchmark in servers or not METRICS[s.metric].echoes_time
+    ]
     share = _CHECKED_SHARE if checked else 1 - _CHECKED_SHARE
     budget = Budget.of(options).part(share / max(len(every), 1))
     batches: dict[tuple[str, ...], list[int]] = defaultdict(list)

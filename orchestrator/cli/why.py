@@ -40,6 +40,16 @@ def why(
         str | None,
         Option(metavar="N", help="Time N steps, or with `none` the whole script.  [default: auto]"),
     ] = None,
+    requests: Annotated[
+        str | None,
+        Option(metavar="FILE", help="The requests for a server: a command that has {port} in it."),
+    ] = None,
+    ready: Annotated[
+        str | None, Option(metavar="PATH", help="Where that server answers 200 once it is ready.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, Option(metavar="N", min=1, help="Requests at a time.  [default: 1]")
+    ] = None,
     timeout: Annotated[
         str | None,
         Option(metavar="TIME", help="The limit on one run of the command.  [default: 5m]"),
@@ -79,7 +89,20 @@ def why(
     line, followed = command_line(command or ()), symptom.value if symptom else None
     places = tuple(str(path.expanduser().absolute()) for path in writable or ())
     question = WhyQuestion(
-        good, bad, line, followed, metric, printed, steps, timeout, compile_, places, with_my_files
+        good,
+        bad,
+        line,
+        followed,
+        metric,
+        printed,
+        steps,
+        timeout,
+        compile_,
+        places,
+        with_my_files,
+        requests,
+        ready,
+        concurrency,
     )
     search.run_and_report(
         partial(run_why, question),

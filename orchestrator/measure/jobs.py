@@ -133,7 +133,7 @@ def job_for(
 
     def spec(task: Task) -> TaskSpec:
         own = {**asdict(task), "kind": task.kind, "cores": placement.cores[task.name]}
-        arguments = {key: own[key] for key in ("command", "args", "params") if key in own}
+        arguments = {key: own[key] for key in ("command", "load", "args", "params") if key in own}
         own |= _revealed(arguments, files.secrets)
         return TaskSpec(**{key: own[key] for key in TaskSpec._fields if key in own})
 

@@ -13,7 +13,7 @@ from ..model.device import Device
 from ..model.errors import MatrixError
 from ..model.hosts import LOCAL
 from ..model.metrics import FAILURE, OUTPUT
-from ..model.run import SEARCHES, Header
+from ..model.run import SAMPLES_NEEDED, SEARCHES, Header
 from ..model.text import digest
 from ..plan.devices import choose_devices
 from ..plan.planning import Plan
@@ -88,6 +88,11 @@ def launcher_for(
 ) -> Launcher:
     """For this machine or a Docker host. Inside a Slurm job, the node is this machine."""
     cores, memory = usable_cores(), free_on_the_host()
+    is_ours_to_load = any(getattr(task, "requests", None) for task in header.tasks)
+    if is_ours_to_load and name != LOCAL and not machine.runtimes.engine_of(name).engine.is_here:
+        raise MatrixError(
+            f"our client can't reach a server on {name}; run `matrix` there, or give it a `load`"
+        )
     if name != LOCAL:
         with contextlib.suppress(MatrixError):  # opening a sandbox will say so
             info = machine.runtimes.engine_of(name).engine.info
@@ -103,6 +108,9 @@ def launcher_for(
 
     def job(cell: Cell, device: Device) -> Job:
         own = job_for(cell, header.tasks, files, placement, device, devices, header.cells)
+        own = own._replace(
+            least_samples=max(SAMPLES_NEEDED.get(m, 0) for m in header.options.check or [""])
+        )
         own = own._replace(watches_idle=header.kind not in SEARCHES, writable=mounts.writable)
         if header.kind in SEARCHES:
             check = set(header.options.check)

@@ -76,7 +76,7 @@ class Workers:
             yield members, launcher.placement.in_turns
 
     def _import_torch(self, members: Sequence[Member], most: int) -> None:
-        if all(task.kind != "command" for task in self.header.tasks):
+        if all(task.kind not in ("command", "serve") for task in self.header.tasks):
             tell_all(members[:most], p.Load())
 
     def look(self, needs: TaskNeeds, may_go_on: Callable[[], bool]) -> list[Outcome]:

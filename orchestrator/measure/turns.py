@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol
 
-from ..model.benchmark import BuiltinTask, CommandTask, FunctionTask, Task
+from ..model.benchmark import BuiltinTask, CommandTask, FunctionTask, ServeTask, Task
 from ..model.cell import Cell
 from ..model.errors import MatrixError
 from ..stats.turns import are_plainly_apart, are_precise, typical_times
@@ -168,11 +168,12 @@ class Interleaver:
             if not needy and self._has_had_enough(task, own, list(spent.values())):
                 break
             span = None
-            if isinstance(task, CommandTask):
-                warming = bisect.bisect_left(starts, counted_steps(told).after)
-                if self._are_plainly_apart(task, [b[warming:] for b in own], list(spent.values())):
+            if isinstance(task, CommandTask | ServeTask):
+                warm = [b[bisect.bisect_left(starts, counted_steps(told).after) :] for b in own]
+                is_plain = self._are_plainly_apart(task, warm, list(spent.values()))
+                if is_plain and not any(reply.lacks_samples for reply in told):
                     break
-                span = next_turn(told, task.steps != "auto", self._shuffler)
+                span = next_turn(told, getattr(task, "steps", None) != "auto", self._shuffler)
                 starts.append(span.after)
             else:  # only cells that are far apart may skip passes
                 most = max(2 * self._allowance, _FAR_SLOWER * min(spent.values()))

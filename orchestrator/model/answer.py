@@ -271,6 +271,7 @@ class Explanation:
     diverges: Divergence | None = None
     shown: Shown | None = None
     ranks: Ranks | None = None
+    parts: tuple[Work, ...] = ()  # of a request, such as prefill. The one that grew most is first
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeInt, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
 
@@ -52,6 +59,20 @@ class CommandEntry(Entry):
     output: str | None = None
     watch: str | None = None
     params: Params = {}
+
+
+class ServeEntry(Entry):
+    serve: str | list[str] = ""
+    name: str | None = None
+    ready: str | None = None
+    requests: str | None = None
+    concurrency: PositiveInt | None = None
+    rate: PositiveFloat | None = None
+    load: str | list[str] | None = None
+    metric: str | None = None
+    unit: str | None = None
+    better: Literal["lower", "higher"] = "lower"
+    skip: NonNegativeInt | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +152,27 @@ class CommandTask(Task):
         return bool(self.steps)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ServeTask(Task):
+    """A server, under a file of requests or under the user's own load generator."""
+
+    kind: ClassVar[str] = "serve"
+
+    command: str
+    ready: str | None = None
+    requests: str | None = None  # the file
+    concurrency: int = 1
+    rate: float | None = None  # of requests a second
+    load: str | None = None
+    metric: str | None = None
+    skip: int | None = None
+
+    @property
+    def takes_turns(self) -> bool:
+        """A pause would let a queue that is building up drain."""
+        return not (self.rate or self.load)
+
+
 @dataclass(frozen=True)
 class BenchmarkKind:
     entry: type[Entry]
@@ -143,6 +185,7 @@ BENCHMARK_KINDS = {
     "file": BenchmarkKind(FileEntry, FunctionTask),
     "pytest": BenchmarkKind(PytestEntry, PytestTask),
     "command": BenchmarkKind(CommandEntry, CommandTask),
+    "serve": BenchmarkKind(ServeEntry, ServeTask),
 }
 
 

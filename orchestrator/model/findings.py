@@ -110,6 +110,7 @@ class OutputChange:
     new: dict[str, str | None]
     error: float  # relative to the old output's size
     dtype: str
+    values: tuple[str | float | None, str | float | None] = None, None
 
 
 @dataclass(frozen=True)

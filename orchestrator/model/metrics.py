@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, fields
 
 from .answer import Quantity, Slowdown
-from .run import STARTUP, Process, Result, WholeRun
+from .run import SAMPLES_NEEDED, STARTUP, Process, Result, WholeRun
 
 OUTPUT, FAILURE = "output", "failure"
 
@@ -23,6 +23,8 @@ class Metric:
     unit: str = "seconds"  # or bytes
     words: tuple[str, str] = ("slower", "faster")
     is_a_symptom: bool = False  # that `--symptom` offers
+    goes_with_time: bool = False  # it is checked wherever that is
+    echoes_time: bool = False  # and so it is compared only where it is checked, or a server's
     slowdown: Slowdown | None = None  # what `explain` calls a rise in it, with no need to profile
 
 
@@ -39,6 +41,15 @@ def _part(subject: str, figure: str, share: float) -> Metric:
     # Starting and ending a process vary by a tenth of a second on an idle machine.
     return Metric(
         subject, of_whole_run=seconds, share_of_the_job=share, least_difference=0.25 * share
+    )
+
+
+def _percentile(name: str) -> Metric:
+    return Metric(
+        f"the {name} of {{}}",
+        lambda result, _: result.percentile(name),
+        is_a_symptom=True,
+        echoes_time=True,
     )
 
 
@@ -79,6 +90,27 @@ METRICS = {
     ),
     "fresh_heap": Metric("{} on a fresh heap", lambda result, _: result.fresh_heap),
     "device": Metric("the GPU time of {}", lambda result, _: result.device),
+    "first_token": Metric(
+        "the time to the first token (prefill) of {}",
+        lambda result, _: result.first_token,
+        is_a_symptom=True,
+        goes_with_time=True,
+    ),
+    "per_token": Metric(
+        "the time for each token (decode) of {}",
+        lambda result, _: result.per_token,
+        is_a_symptom=True,
+        goes_with_time=True,
+    ),
+    "throughput": Metric(
+        "the throughput of {}",
+        lambda result, _: result.throughput and 1 / result.throughput,
+        unit="rate",
+        words=("lower", "higher"),
+        is_a_symptom=True,
+        echoes_time=True,
+    ),
+    **{name: _percentile(name) for name in SAMPLES_NEEDED},
     "whole_run": _part("the whole run of {}", "whole_run", 1),
     "set_up": _part("what precedes the first step of {}", "set_up", 1),
     "first_step": _part("the first step of {}", "first_step", 1),
@@ -116,7 +148,8 @@ SIDE_FIGURES = tuple(
 
 def counts(metric: str, check: Collection[str]) -> bool:
     """Whether a rise in it is a regression."""
-    return metric in check or (metric in OF_THE_WHOLE_JOB and "time" in check)
+    with_time = metric in OF_THE_WHOLE_JOB or (metric in METRICS and METRICS[metric].goes_with_time)
+    return metric in check or (with_time and "time" in check)
 
 
 def quantities_of(benchmarks: Iterable[str], metrics: Iterable[str]) -> list[Quantity]:
@@ -146,10 +179,12 @@ def costs_in(process: Process, metric: str) -> dict[str, float]:
 def rounding_of(process: Process, benchmark: str, metric: str) -> float:
     """How far printing may have moved the cost, as a fraction."""
     result = process.results.get(benchmark)
-    if not result or metric not in ("time", "first_call"):
+    if not result or metric not in ("time", "first_call", *SAMPLES_NEEDED):
         return 0.0
     # A printed first call has the same last digit, on a larger figure.
-    return result.rounding * (1 if metric == "time" else result.seconds / (result.first_call or 1))
+    return result.rounding * (
+        1 if metric != "first_call" else result.seconds / (result.first_call or 1)
+    )
 
 
 def subject_of(benchmark: str, metric: str) -> str:

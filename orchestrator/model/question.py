@@ -37,6 +37,9 @@ class WhyQuestion:
     compile: bool = False
     writable: tuple[str, ...] = ()
     with_my_files: bool = False
+    requests: str | None = None
+    ready: str | None = None
+    concurrency: int | None = None
 
 
 Question = BisectQuestion | IsolateQuestion | ExplainQuestion | WhyQuestion

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from statistics import fmean, median
+from statistics import fmean, median, quantiles
 
 from .answer import Answer
 from .benchmark import Task
@@ -14,6 +14,8 @@ from .question import QUESTIONS, Question
 STARTUP = "startup"  # the benchmark name of start-up findings, which belong to the process
 SEARCHES = tuple(QUESTIONS)
 MAX_ROUNDS = 15
+# So that three samples lie beyond each percentile.
+SAMPLES_NEEDED = {"p50": 6, "p95": 60, "p99": 300}
 FIRST_LOOK = 4  # an adaptive run judges after this round and each later one
 
 
@@ -61,6 +63,7 @@ class Output:
     rounding: float = 0.0  # what the last digit of a printed value is worth
     is_cut: bool = False  # the script was ended early, so only the start compares
     names: tuple[str, ...] = ()  # of values that each have their own scale, such as a loss
+    texts: tuple[str, ...] = ()  # the starts of its first replies, to show
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +89,9 @@ class Result:
     typical: float | None = None  # of a built-in, with the drift that other cells shared taken out
     rounding: float = 0.0  # how far printing may have moved the time, as a fraction
     doubt: str | None = None  # why the time can't be trusted, to follow "it was"
-    step: str | None = None  # what marked a script's steps: optimizer, batch or module
+    step: str | None = (
+        None  # what marked a script's steps: optimizer, call, batch or module; or request
+    )
     step_of: str | None = None  # the name of its class
     parts: tuple[int, ...] = ()  # which of its models or datasets were timed, if not just the first
     gpu_idle: float | None = None  # as a fraction of those steps
@@ -95,6 +100,16 @@ class Result:
     host_memory: int | None = None  # of a script on a GPU, whose `memory` is the GPU's
     fresh_heap: float | None = None  # the time before the allocator was settled
     variables: dict[str, str] = field(default_factory=dict)  # that the process set for itself
+    first_token: float | None = None
+    per_token: float | None = None  # after the first
+    tokens: float | None = None  # in a reply
+    throughput: float | None = None  # of a server: tokens a second, or else requests
+
+    def percentile(self, name: str) -> float | None:
+        """None where samples are too few, or are each the mean of several calls."""
+        if (self.calls or 1) > 1 or len(self.samples) < SAMPLES_NEEDED[name]:
+            return None
+        return quantiles(self.samples, n=100, method="inclusive")[int(name[1:]) - 1]
 
     @property
     def seconds(self) -> float:

@@ -9,18 +9,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..model.benchmark import BuiltinEntry, CommandEntry, Entry, FileEntry, PytestEntry, Task
+from ..model.benchmark import (
+    BuiltinEntry,
+    CommandEntry,
+    Entry,
+    FileEntry,
+    PytestEntry,
+    ServeEntry,
+    Task,
+)
 from ..model.errors import UsageError, suggest
 from ..model.matrix import Matrix, Place
 from ..model.text import digest
 from ..resolve.project import working_tree
 from ..runtimes.host import WORKER_FOLDER
-from ..spec import commands, tasks
+from ..spec import commands, servers, tasks
+from ..worker.serving.requests import requests_in
 from .inputs import read_input
 from .whole_folder import CODE, LARGEST_FILE, NEVER_COPIED, small_files, top_of
 
 # The files of a group share a digest. To change one begins a new history for all their benchmarks.
-_SUITE = (("quick.py", "workloads.py", "operators.py"), ("collectives.py",))
+_SUITE = (("quick.py", "workloads.py", "operators.py"), ("collectives.py",), ("transformer.py",))
 _PYTEST_READS = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg")
 _MOST_BYTES = 1 << 30
 
@@ -142,11 +151,26 @@ def _command(entry: CommandEntry, matrix: Matrix, folder: Path, place: Place) ->
     return found, list(itertools.compress(named, is_copied))
 
 
+def _server(entry: ServeEntry, matrix: Matrix, folder: Path, place: Place) -> _Found:
+    files = []
+    if entry.requests:
+        files.append(file := existing(matrix, folder, entry.requests, (*place, "requests")))
+        try:
+            requests_in(read_input(file, "a file of requests"))
+        except ValueError as error:
+            raise UsageError(f"{entry.requests}:{error}") from None
+        entry = entry.model_copy(update={"requests": os.path.relpath(file, folder)})
+    for line in filter(None, (entry.serve, entry.load)):
+        files += _command(CommandEntry(command=line), matrix, folder, place)[1]
+    return [servers.server_task(entry)], files
+
+
 TASK_READERS: dict[type[Entry], Callable[[Any, Matrix, Path, Place], _Found]] = {
     BuiltinEntry: _builtin,
     FileEntry: _file,
     PytestEntry: _pytest,
     CommandEntry: _command,
+    ServeEntry: _server,
 }
 
 
@@ -156,7 +180,7 @@ def _entry_tasks(i: int, matrix: Matrix, folder: Path, shared: str) -> _Found:
     if isinstance(entry, BuiltinEntry):  # the user's files can't change it
         return found, files
     own = _contents_digest(files, folder)
-    of_the_benchmark = "" if isinstance(entry, CommandEntry) else own
+    of_the_benchmark = "" if isinstance(entry, CommandEntry | ServeEntry) else own
     return [
         replace(
             t, digest=digest([t.digest, own, shared]), series=digest([t.digest, of_the_benchmark])
@@ -169,6 +193,7 @@ def _whole_folder(matrix: Matrix, folder: Path) -> tuple[list[Path], list[Path]]
     """The files to copy, and the folders that the copy must span."""
     files = small_files(folder)
     typed = [str(entry.command) for entry in matrix.entries if isinstance(entry, CommandEntry)]
+    typed += [f"{e.serve} {e.requests}" for e in matrix.entries if isinstance(e, ServeEntry)]
     has_refs = any(axis == "project" for _, axis, _ in matrix.mentions())
     return files, [top_of(folder, files, typed), *([working_tree(folder).root] if has_refs else [])]
 
@@ -187,7 +212,7 @@ def read_benchmarks(
     for i in range(len(matrix.entries)):
         found, own_files = _entry_tasks(i, matrix, folder, shared)
         by_entry.append(found)
-        is_followed = follows_scripts and isinstance(matrix.entries[i], CommandEntry)
+        is_followed = follows_scripts and isinstance(matrix.entries[i], CommandEntry | ServeEntry)
         (scripts if is_followed else named).extend(own_files)
     files += [*named, *scripts, *small]
     # The copy keeps the layout, so that ../lib is still ../lib.

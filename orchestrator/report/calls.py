@@ -185,6 +185,11 @@ def ranks_sentence(ranks: Ranks) -> str:
 
 def place_lines(found: Explanation, in_full: bool) -> Iterator[str]:
     yield from [ranks_sentence(found.ranks)] if found.ranks else ()
+    if found.parts and found.kind != "memory":
+        scale = max(max(part.seconds) for part in found.parts) / 10
+        texts = (" -> ".join(with_unit(s, None, scale) for s in p.seconds) for p in found.parts)
+        first, *others = (f"{p.name} {text}" for p, text in zip(found.parts, texts, strict=True))
+        yield f"Most is lost in {first}." + f" The rest: {'; '.join(others)}." * bool(others)
     for call in [call for call in found.calls if call.status != "unproved"][:_MOST_SENTENCES]:
         yield call_sentence(call, found)
         if (in_full or call.replay_seconds) and (replay := _replay_sentence(call)):

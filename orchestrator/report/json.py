@@ -188,6 +188,7 @@ def render(report: Report, width: int | None = None) -> str:
                     "from": c.old,
                     "to": c.new,
                     "error": c.error if math.isfinite(c.error) else None,
+                    "values": c.values,
                 }
                 for c in analysis.output_changes
             ],

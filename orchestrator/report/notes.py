@@ -1,5 +1,6 @@
 """What a reader should know beside the verdict: the machine, failures, and caveats."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from ..analysis.cells import CellSummary
 from ..analysis.doubts import PROFILED
 from ..analysis.outputs import output_movement
 from ..model.axes import describe, describe_some, varying_in
-from ..model.findings import Analysis
+from ..model.findings import Analysis, OutputChange
 from ..model.run import SEARCHES, Run
 from ..model.text import counted, duration, listed
 from .scripts import script_notes
@@ -94,12 +95,23 @@ def cell_notes(cells: Sequence[CellSummary], folder: Path = Path()) -> list[str]
     return [line for kind in (failures, skips, caveats) for line in _grouped(kind)]
 
 
+def _side_by_side(change: OutputChange) -> str:
+    old, new = change.values
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return output_movement(change.error, change.dtype)
+    start = max(len(os.path.commonprefix([old, new])) - 20, 0)
+    old, new = (
+        "..." * bool(start) + " ".join(text[start : start + 60].split()) for text in (old, new)
+    )
+    return f'"{old}" became "{new}"'
+
+
 def _output_notes(analysis: Analysis) -> Iterator[str]:
     return _grouped(
         (
             f"{listed(changes(c.old, c.new))} changed the output of",
             c.benchmark,
-            output_movement(c.error, c.dtype),
+            _side_by_side(c),
         )
         for c in analysis.output_changes
     )

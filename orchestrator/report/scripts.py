@@ -7,18 +7,19 @@ from statistics import median
 
 from ..analysis.outputs import steady_output
 from ..analysis.whole_job import longest_runs, tolerance_of
-from ..model.benchmark import CommandTask
+from ..model.benchmark import CommandTask, ServeTask
 from ..model.findings import Comparison
-from ..model.run import Process, Result, Run
+from ..model.run import SAMPLES_NEEDED, Process, Result, Run
 from ..model.text import duration, listed
 from ..stats.occasional import LEAST_PROCESSES
-from .wording import cost_text, with_unit
+from .wording import cost_text, figures, with_unit
 
 _MOST_SCRIPTS = 6
 _STEPS = {
     "optimizer": "one update by {}",
     "batch": "one batch from the DataLoader over {}",
     "module": "one call of {}",
+    "call": "one call of {}",
 }
 
 
@@ -31,12 +32,39 @@ def _span(
     return " to ".join(dict.fromkeys(map(text, (min(typical), max(typical))))) if typical else None
 
 
+def _of_its_tokens(cells: Sequence[Sequence[Result]]) -> dict[str, str | None]:
+    def seconds(value: float) -> str:
+        return with_unit(value, None, value)
+
+    return {
+        "the first token took {}": _span(cells, "first_token", seconds),
+        "each later one {}": _span(cells, "per_token", seconds),
+    }
+
+
+def _server_note(task: ServeTask, cells: Sequence[Sequence[Result]]) -> str:
+    how = f"{task.rate:g} a second" if task.rate else f"{task.concurrency} at a time"
+    made = "tokens" if cells[0][0].tokens else "requests"
+    clauses = _of_its_tokens(cells)
+    for name in SAMPLES_NEEDED:
+        own = ([v for result in cell if (v := result.percentile(name))] for cell in cells)
+        ends = sorted(median(values) for values in own if values)
+        texts = dict.fromkeys(with_unit(end, None, end) for end in ends[:1] + ends[-1:])
+        clauses[f"{name} was {{}}"] = " to ".join(texts)
+    clauses[f"it served {{}} {made} a second"] = _span(cells, "throughput", figures)
+    rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=6)
+    return (
+        f"{task.name} is the mean latency of a request, sent {how}. {rest[:1].upper()}{rest[1:]}."
+    )
+
+
 def _step_note(name: str, cells: Sequence[Sequence[Result]], on_gpu: bool) -> str:
     def megabytes(size: float) -> str:
         return cost_text(size, "memory", None, size)
 
     clauses = {
         "its first step took {}": _span(cells, "first_call", lambda s: with_unit(s, None, s)),
+        **_of_its_tokens(cells),
         "the GPU was idle for {} of a step": _span(cells, "gpu_idle", lambda part: f"{part:.0%}"),
         "its peak GPU memory was {}" if on_gpu else "its peak memory was {}": _span(
             cells, "memory", megabytes
@@ -48,7 +76,7 @@ def _step_note(name: str, cells: Sequence[Sequence[Result]], on_gpu: bool) -> st
         step += f", on average over the {len(first.parts)} {first.part_noun}s that it takes in turn"
     elif first.parts:
         step += f", in {first.part_noun} number {first.parts[0]}"
-    rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=4)
+    rest = listed([clause.format(span) for clause, span in clauses.items() if span], most=6)
     return f"A step of {name} is {step}, data loading included. {rest[:1].upper()}{rest[1:]}."
 
 
@@ -79,7 +107,8 @@ def coverage_lines(run: Run, checked: Sequence[Comparison] = ()) -> Iterator[str
 def script_notes(run: Run) -> Iterator[str]:
     scripts = [task for task in run.header.tasks if isinstance(task, CommandTask)]
     by_cell: dict[str, list[Process]] = defaultdict(list)
-    for process in run.counted_processes() if scripts else ():
+    servers = [task for task in run.header.tasks if isinstance(task, ServeTask) and task.requests]
+    for process in run.counted_processes() if scripts or servers else ():
         by_cell[process.cell].append(process)
 
     def results(name: str, processes: list[Process]) -> list[Result]:
@@ -88,6 +117,11 @@ def script_notes(run: Run) -> Iterator[str]:
     for name in [task.name for task in scripts if task.steps][:_MOST_SCRIPTS]:
         if cells := [own for processes in by_cell.values() if (own := results(name, processes))]:
             yield _step_note(name, cells, run.header.options.device != "cpu")
+    for task in servers[:_MOST_SCRIPTS]:
+        if cells := [
+            own for processes in by_cell.values() if (own := results(task.name, processes))
+        ]:
+            yield _server_note(task, cells)
     unsteady = [
         task.name
         for task in scripts

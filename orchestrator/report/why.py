@@ -18,7 +18,13 @@ from .statements import statement
 from .text import LABEL_WIDTH
 from .wording import cost_text, direction, interval_text, sentence, value_text
 
-_STEP_WORDS = {"optimizer": "training step", "batch": "batch", "module": "call of the model"}
+_STEP_WORDS = {
+    "optimizer": "training step",
+    "batch": "batch",
+    "module": "call of the model",
+    "call": "call",
+    "request": "request",
+}
 _MOST_OTHERS = 5
 _NO_CURE = {
     "no effect": "No help",

@@ -66,6 +66,8 @@ def with_interval(
 def cost_text(cost: float, metric: str, task: Task | None, scale_of: float) -> str:
     if METRICS[metric].unit == "bytes":
         return f"{figures(cost / 1e6)} MB"
+    if METRICS[metric].unit == "rate":
+        return f"{figures(1 / cost)}/s"
     return with_unit(cost, task if metric == "time" else None, scale_of)
 
 

@@ -117,7 +117,12 @@ class Worker:
                 return p.decode(signal.removeprefix("reply "))
             if signal.startswith("refusal "):
                 raise Unguarded(signal.removeprefix("refusal "))
-            self._on_wait()
+            if signal.startswith("send "):
+                from . import load  # aiohttp is slow to import
+
+                self._sandbox.send(p.encode(load.send(p.decode(signal.removeprefix("send ")))))
+            else:
+                self._on_wait()
         printed = redact(b"\n".join(self._printed).decode(errors="replace"))
         why = telling_lines(printed) or "it was killed, perhaps for lack of memory"
         raise MatrixError(f"the worker stopped early: {why}")

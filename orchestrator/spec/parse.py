@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..model.axes import family, left_out_value
 from ..model.axis_kinds import UNSET
-from ..model.benchmark import BENCHMARK_KINDS, CommandEntry, Entry, FileEntry
+from ..model.benchmark import BENCHMARK_KINDS, CommandEntry, Entry, FileEntry, ServeEntry
 from ..model.errors import UsageError, suggest
 from ..model.matrix import Matrix, Mirrors, Origin, Place
 from ..model.text import listed
@@ -20,6 +20,7 @@ from .document import read_document
 from .hosts import host_problem, parse_hosts
 from .schema import EntrySchema, HostSchema, MatrixSchema, MirrorsSchema, SlurmSchema, SourceSchema
 from .secrets import with_secrets_masked
+from .servers import check_server
 from .units import parse_duration, parse_percentage
 
 DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
@@ -98,6 +99,8 @@ def _entry(raw: EntrySchema, place: Place, origin: Origin) -> Entry:
         raise origin.error((*place, "params"), f"{message}; list fewer values")
     if isinstance(entry, CommandEntry):
         check_command(entry, place, origin)
+    if isinstance(entry, ServeEntry):
+        check_server(entry, place, origin)
     _converted(parse_duration, entry.timeout, (*place, "timeout"), origin)
     if isinstance(entry, CommandEntry) and entry.watch:
         _converted(parse_duration, entry.watch, (*place, "watch"), origin)

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..model.axes import kind_of
-from ..model.benchmark import CommandEntry, Entry, FileEntry, PytestEntry
+from ..model.benchmark import CommandEntry, Entry, FileEntry, PytestEntry, ServeEntry
 from ..model.matrix import Matrix
 from ..model.secrets import opaque_words, secrets_in
 from ..model.text import numbered_masks
 from ..worker.secrets import is_secret
 from .commands import shell_lines
+from .servers import line_of
 
 
 def _is_a_variable(axis: str) -> bool:
@@ -66,6 +67,10 @@ def masked_side(side: str, placeholders: dict[str, str]) -> str:
 def _masked_entry(entry: Entry, placeholders: dict[str, str], hidden: Collection[str]) -> Entry:
     if isinstance(entry, PytestEntry):
         return entry.model_copy(update={"args": masked_command(entry.args, placeholders, hidden)})
+    if isinstance(entry, ServeEntry):
+        typed = {key: line_of(own) for key in ("serve", "load") if (own := getattr(entry, key))}
+        masked_lines = {k: masked_command(line, placeholders, hidden) for k, line in typed.items()}
+        return entry.model_copy(update=masked_lines)
     if not isinstance(entry, CommandEntry | FileEntry):
         return entry
     options = [shlex.join([f"--{n}", str(v)]) for n, values in entry.params.items() for v in values]

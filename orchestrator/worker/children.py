@@ -135,6 +135,10 @@ class Child:
     def has_ended(self) -> bool:
         return bool(os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
+    def has_failed(self) -> bool:
+        ended = os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return bool(ended and ended.si_status)
+
     def wait(self, timeout: float, is_done: Callable[[], bool] | None = None) -> bool:
         """Whether it ended in time, by itself or because `is_done` said so."""
         ended, expired = threading.Event(), threading.Event()
@@ -153,11 +157,11 @@ class Child:
         ended.set()
         return not expired.is_set()
 
-    def finish(self, has_ended_well: bool = False) -> str:
+    def finish(self, has_ended_well: bool = False, spares_others: bool = False) -> str:
         """End it and its descendants, and return what they printed."""
         self._kill()
         self._reap()
-        self.peak_memory = max(self.peak_memory, end_all())
+        self.peak_memory = max(self.peak_memory, 0 if spares_others else end_all())
         self._reader.join(5)
         self.writes = self._guard.release(self._enclosure, has_ended_well)
         gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""

@@ -70,6 +70,11 @@ class TaskSpec(NamedTuple):
     steps: Literal["auto"] | int | None = None
     skip: int | None = None
     output: str | None = None
+    ready: str | None = None
+    requests: str | None = None
+    concurrency: int = 1
+    rate: float | None = None
+    load: str | None = None
     # The supervisor adds these.
     cpus: Sequence[int] = ()
     threads: int | None = None
@@ -110,6 +115,7 @@ class Job(NamedTuple):
     profiles_last: bool = False  # and has some more of its steps profiled
     may_be_cold: bool = False  # no time of it counts, so a script that compiled need not run again
     watches_numbers: bool = False  # a script is seeded, and its loss and gradients are its output
+    least_samples: int = 0  # for the percentiles that are checked
     locks: str = ""  # the folder of the machine's
     shell: Sequence[str] = ()  # what `matrix shell` runs
     # The worker adds these.
@@ -251,6 +257,39 @@ class Finish(NamedTuple):
 Request = Union[Hold, Release, Load, SetUp, Begin, Turn, End, Vacate, Ask, ListPackages, Finish]
 
 
+# In the middle of a request, a worker may have the orchestrator's client load its server.
+
+
+@record
+class Send(NamedTuple):
+    """The answer is `Sent`."""
+
+    port: int
+    socket: str | None  # in the folder of locks. It leads to that port, in a container
+    requests: Sequence[Mapping[str, Any]]
+    concurrency: int
+    rate: float | None
+    timeout: float
+
+
+@record
+class Response(NamedTuple):
+    seconds: float  # from when the request was due
+    first_token: float | None = None  # of a streamed reply
+    per_token: float | None = None  # after that one
+    tokens: int | None = None
+    text: str = ""
+    numbers: Sequence[float] = ()
+    error: str | None = None
+
+
+@record
+class Sent(NamedTuple):
+    responses: Sequence[Response]  # in the order of the requests, up to the first that failed
+    seconds: float
+    busy: float = 0.0  # the share of those in which the client itself was working
+
+
 # Replies
 
 FailureKind = Literal[
@@ -282,6 +321,7 @@ class Waiting(NamedTuple):
     usual: float = 0.0  # seconds of a step
     warm_from: int = 0  # the step at which its warm-up ended
     workers: int = 0  # child processes, such as a DataLoader's
+    lacks_samples: bool = False  # for a percentile, however plain the means are
     can_pause: bool = False  # between its set-up and its first step
 
 
@@ -372,6 +412,10 @@ class Figures(TypedDict, total=False):
     parts: list[int]
     gpu_idle: float | None
     warm_up: int
+    first_token: float | None
+    per_token: float | None
+    tokens: float | None
+    throughput: float | None
     # These are not stored.
     loaded: Fingerprint  # by a script, which is a process of its own
     is_time: bool  # and not a rate, or a count

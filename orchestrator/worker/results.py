@@ -200,6 +200,7 @@ class Profile(NamedTuple):
     operators: Mapping[str, Sequence[float]] = {}
     sites: tuple[Site, ...] = ()
     waits: tuple[Wait, ...] = ()
+    parts: Mapping[str, float] = {}  # of a server's request: its seconds in prefill and in decode
     ranks: tuple[Rank, ...] = ()  # of a job that has several. The rest is of the one that lags
     graphs: int = 0  # that torch.compile had made
     recompiled: float = 0.0  # graphs a step, after the warm-up

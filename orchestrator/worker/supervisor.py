@@ -29,7 +29,7 @@ from .watch import Watch
 
 # Every kind of benchmark is in one of these. Functions share one process that has imported torch.
 FUNCTION_KINDS = ("builtin", "file", "pytest")
-OWN_PROCESS_KINDS = {"command": ScriptRunner}
+OWN_PROCESS_KINDS = ("command", "serve")
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -70,15 +70,22 @@ class Supervisor:
         shared = job, self._variables, guard, self._notes
         self._functions = FunctionRunner(*shared, self._cpus(job.width))
         self._runners: dict[str, TaskRunner] = dict.fromkeys(FUNCTION_KINDS, self._functions)
-        self._runners.update(
-            {k: make(*shared, self._gpus) for k, make in OWN_PROCESS_KINDS.items()}
-        )
+        self._runners["command"] = ScriptRunner(*shared, self._gpus)
+        if any(task.kind == "serve" for task in job.tasks):
+            from .serving.running import ServerRunner
+
+            self._runners["serve"] = ServerRunner(*shared, self._have_sent)
         self._runner: TaskRunner = self._functions
         self._held = contextlib.ExitStack()
         self._stalls = stalls.StallWatch()
         self._opened = OpenedFiles(guard.policy.given) if job.watches_reads else None
         if self._opened:
             guard.on_enclosing = self._opened.watch
+
+    def _have_sent(self, asked: p.Send) -> p.Sent:
+        announce(f"send {p.encode(asked)}")
+        sent: p.Sent = p.decode(self._lines.get())
+        return sent
 
     def _cpus(self, count: int | None) -> list[int]:
         if not count:
@@ -174,6 +181,7 @@ class Supervisor:
             p.ListPackages: lambda _: installed_packages(),
             p.Finish: self._finish,
         }
+        self._lines = lines
         self._start_early()
         freezer, request, reply = Freezer(), None, None
         while True:

@@ -84,4 +84,7 @@ def test_clean_frees_a_base_that_was_pulled_and_no_other(project, engine, make_i
 def test_a_container_knows_its_own_name_as_torchrun_needs(project, engine, make_image):
     project.write("matrix.yaml", f"axes: {{base: '{make_image('')}', install: preinstalled}}")
     program = "import socket; print(socket.gethostbyname(socket.getfqdn(socket.gethostname())))"
-    assert project.run("shell", "install=preinstalled", "--", "python3", "-c", program).stdout.strip() == "127.0.0.1"
+    assert (
+        project.run("shell", "install=preinstalled", "--", "python3", "-c", program).stdout.strip()
+        == "127.0.0.1"
+    )

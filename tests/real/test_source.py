@@ -43,7 +43,8 @@ sources: {{torch: ../pytorch}}
     looked = project.run("shell", "torch=main", "--", "sh", "-c", "ls /matrix/work || echo absent")
     assert looked.stdout.strip() == "absent"  # only the wheel left the compile stage
     assert (
-        "torch-matrix-build-trees" in project.run("clean", "--older-than", "0.001s", "--dry-run").stdout
+        "torch-matrix-build-trees"
+        in project.run("clean", "--older-than", "0.001s", "--dry-run").stdout
     )
 
 

@@ -166,6 +166,27 @@ def test_two_ranks_under_torchrun_go_at_the_slower_ones_pace(project):
     assert (result.step, result.seconds) == ("optimizer", about(50))
 
 
+def test_a_call_of_generate_is_a_step_with_its_prefill_and_decode_apart(project):
+    (result,) = measure(
+        project,
+        {
+            "infer": """
+            class Writer(torch.nn.Module):
+                def forward(self, seconds):
+                    time.sleep(seconds)
+                def generate(self):
+                    return [self(seconds) for seconds in [0.04] + [0.005] * 8]
+            writer = Writer()
+            while True:
+                writer.generate()
+            """
+        },
+        steps=8,
+    ).values()
+    assert (result.step_of, result.seconds, result.tokens) == ("Writer.generate", about(80), 9)
+    assert (result.first_token, result.per_token) == (about(40), about(5))
+
+
 def test_it_says_when_there_are_no_steps(project):
     results = measure(
         project,

@@ -17,7 +17,7 @@ def test_the_suite_runs(project):
     names = project.json("plan")["benchmarks"]
     assert sum(name.startswith("op_") for name in names) >= 60
     # Compiling takes longer than all the rest.
-    chosen = [word for name in names if name != "compile" for word in ("--benchmark", name)]
+    chosen = [word for name in names if "compile" not in name for word in ("--benchmark", name)]
     results = project.json("bench", "--rounds", 1, *chosen)["cells"][0]["benchmarks"]
     assert [name for name, r in results.items() if r["status"] != "ok"] == ["conv3d_fp16"]
     assert "needs a GPU" in results["conv3d_fp16"]["reason"]

@@ -132,7 +132,7 @@ def _script(task: FunctionTask, subject: Subject, sides: list[ReproSide]) -> str
     cores = cores_of([task], header.cells, header.options.pin)[task.name]
     own_threads = any(re.search(r"set\.threads|_NUM_THREADS", axis) for axis in header.axes)
     has_threads = all("threads" in side.seen.get("settings", {}) for side in sides)
-    files = ("support.py", task.file) if isinstance(task, BuiltinTask) else ()
+    files = ("support.py", "workloads.py", task.file) if isinstance(task, BuiltinTask) else ()
     suite = [(host.WORKER_FOLDER / "suite" / name).read_text(encoding="utf-8") for name in files]
     threads = cores if has_threads and not own_threads else None
     return script_for(task, suite, header.options.device.partition(":")[0], cores, threads)
@@ -156,7 +156,8 @@ def _why_line(subject: Subject) -> str:
     """The command that shows the change again, in the user's own folder."""
     asked, (good, bad) = subject.run.header.question, map(typed_of, subject.cells)
     if isinstance(asked, WhyQuestion):
-        options = {name: getattr(asked, name) for name in ("symptom", "metric", "steps", "timeout")}
+        names = ("symptom", "metric", "steps", "timeout", "requests", "ready", "concurrency")
+        options = {name: getattr(asked, name) and str(getattr(asked, name)) for name in names}
         words = [word for name, value in options.items() if value for word in (f"--{name}", value)]
         line = shlex.join(["matrix", "why", str(asked.good), str(asked.bad), *words])
         return f"{line} -- {asked.command}" if asked.command else line

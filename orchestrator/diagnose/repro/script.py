@@ -31,6 +31,8 @@ def _needed_for(function: str, sources: Sequence[str]) -> str:
         names |= {inner.id for inner in used if isinstance(inner, ast.Name)}
     imports, rest = set(), []
     for node, source in (nodes[i] for i in sorted(kept)):
+        if isinstance(node, ast.ImportFrom) and node.level:  # of another of these files
+            continue
         if isinstance(node, ast.Import | ast.ImportFrom):
             imports.add(ast.unparse(node))
         else:

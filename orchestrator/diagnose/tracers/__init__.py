@@ -1,5 +1,6 @@
 """From a change between two cells to its place in the program. Each symptom has its own way."""
 
+from ...model.benchmark import ServeTask
 from ...model.metrics import FAILURE, METRICS, OUTPUT
 from ..subject import Subject
 from ..testbed import Testbed
@@ -19,4 +20,6 @@ _BY_METRIC: dict[str, type[Tracer]] = {
 
 
 def tracer_for(testbed: Testbed, subject: Subject) -> Tracer:
+    if isinstance(testbed.task_of(subject.benchmark), ServeTask):  # which is watched in one way
+        return StepTracer(testbed, subject)
     return _BY_METRIC.get(subject.gap.metric, StepTracer)(testbed, subject)

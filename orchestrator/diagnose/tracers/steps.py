@@ -38,6 +38,11 @@ class StepTracer(Tracer):
     def _is_timed_by_steps(self) -> bool:
         return not isinstance(self.task, CommandTask) or bool(self.task.steps)
 
+    @property
+    def _is_of_a_part(self) -> bool:
+        """Of a step or a request, such as its first token."""
+        return METRICS[self.gap.metric].goes_with_time or METRICS[self.gap.metric].echoes_time
+
     def _by_its_steps(self, task: CommandTask) -> Inspected | None:
         """If they hold the slowdown."""
         seen = self._inspect(replace(task, steps="auto", metric=None, output=None), Profiled())
@@ -47,7 +52,7 @@ class StepTracer(Tracer):
     def _watch(self) -> Inspected | None:
         """Only what was timed, so that set-up doesn't count."""
         task, subject = self.task, self.subject
-        if subject.inspected and self.gap.metric == "time":
+        if subject.inspected and (self.gap.metric == "time" or self._is_of_a_part):
             return subject.inspected
         if not isinstance(task, CommandTask) or (task.steps and not self._is_of_the_whole_job):
             return self._inspect(task, Profiled())
@@ -66,6 +71,14 @@ class StepTracer(Tracer):
     def lost(self) -> float:
         """From the benchmark's own costs in the two cells."""
         seen, costs = self.seen, self.gap.costs
+        if seen and costs and self._is_of_a_part:
+            tokens = self.results[1].tokens if self.results[1] else None
+            times = {"first_token": 1, "per_token": tokens or 1}.get(self.gap.metric)
+            return (
+                times * (costs[1] - costs[0])
+                if times
+                else seen.slow.step_seconds - seen.good.step_seconds
+            )
         if not (seen and costs and (self.gap.metric == "time" or self._is_of_the_whole_job)):
             return 0.0
         has_metric = isinstance(self.task, CommandTask) and self.task.metric

@@ -17,6 +17,7 @@ from ...worker.protocol import Ask, Profiled
 from ...worker.results import CallLog, Outcome, RecordedCall
 from ..calls.behaviour import changed_options, differences_in_behaviour
 from ..calls.ranks import ranks_of
+from ..calls.requests import parts_of
 from ..remedies import Remedy
 from ..subject import Inspected, Subject, failures_in
 from ..testbed import Testbed
@@ -104,6 +105,7 @@ class Tracer:
             kind=METRICS[self.gap.metric].slowdown,
             differences=dict(self.changed_facts()),
             leads=(sentence(self._problem),) if self._problem else (),
+            parts=parts_of((seen.good, seen.slow) if seen else (None, None), self.results),
         )
         if not seen:
             return found

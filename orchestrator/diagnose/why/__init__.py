@@ -89,6 +89,15 @@ def run_why(question: WhyQuestion, search: SearchOptions, progress: Progress) ->
         raise UsageError("name two sides, as in `matrix why envs/old envs/new -- python train.py`")
     if not question.command and (question.metric or question.output or question.steps):
         raise UsageError("--metric, --output and --steps describe a command; put one after --")
+    is_a_server = "{port}" in (question.command or "")
+    if is_a_server != bool(question.requests) or (
+        (question.ready or question.concurrency) and not is_a_server
+    ):
+        raise UsageError("a server needs both --requests FILE, and {port} in its command")
+    if is_a_server and (question.metric or question.output or question.steps):
+        raise UsageError(
+            "a server is timed by its requests; leave out --metric, --output and --steps"
+        )
     draft = Draft(question, search.selection)
     if search.resume:
         draft.time_as_in(latest_of(search.selection, "why"))

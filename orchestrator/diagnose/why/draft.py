@@ -85,8 +85,13 @@ class Draft:
             return self._masks.setdefault(value, f"***{len(self._masks) + 1}")
         return value
 
-    def _entry(self) -> dict[str, str]:
+    def _entry(self) -> dict[str, Any]:
         asked = self.question
+        if asked.requests:
+            own = {
+                key: getattr(asked, key) for key in ("requests", "ready", "concurrency", "timeout")
+            }
+            return {"serve": asked.command, **{key: value for key, value in own.items() if value}}
         steps = (
             None if asked.steps == _WHOLE else asked.steps or ("auto" if self._by_steps else None)
         )

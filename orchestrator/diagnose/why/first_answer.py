@@ -23,7 +23,7 @@ def give_a_first_answer(
     place = tracer.look() if tracer.seen else None
     if place:
         testbed.conclude(explanation=place)
-        is_placed = place.calls or place.diverges
+        is_placed = place.calls or place.diverges or place.parts
         testbed.tell("where" if is_placed else None, wording.where_lines(place, is_first=True))
     profiles = (tracer.seen.good, tracer.seen.slow) if tracer.seen else ()
     likely, stands_out = likely_causes(

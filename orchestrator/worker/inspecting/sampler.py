@@ -1,9 +1,12 @@
-"""A sampling profiler for the main thread, which gives the tree of Python's own calls."""
+"""A sampling profiler which gives the tree of Python's own calls."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
+import sys
+import threading
 import time
 from collections import Counter, defaultdict
 from types import CodeType, FrameType
@@ -19,6 +22,10 @@ _LEAST_SHARE = 0.002  # of the time, for a node of its own
 _UNNAMED = (
     *("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"),
     *("_call_impl", "_wrapped_call_impl", "decorate_context"),
+)
+_IDLE = re.compile(
+    r".*/(threading|queue|selectors|socket|socketserver|runners|connection|thread|base_events)\.py"
+    r"|.*/(uvloop|zmq)/.*|.*/serving/watching\.py"
 )
 _WAITING = ("torch/cuda/", "torch/autograd/")  # for kernels
 
@@ -52,6 +59,8 @@ class _Node:
 
 
 class Sampler:
+    """Of the main thread."""
+
     def __init__(self, places: Places) -> None:
         self._places = places
         self._functions: dict[tuple[str, CodeType], _Function] = {}
@@ -140,7 +149,7 @@ class Sampler:
                 called_at = here
         return root
 
-    def result(self, steps: int) -> tuple[SampledFunction, ...]:
+    def result(self, steps: float) -> tuple[SampledFunction, ...]:
         root, found = self._tree(), []  # type: ignore[var-annotated]
         least = _LEAST_SHARE * root.total
         waiting = [(-1, False, *child) for child in root.children.items()]
@@ -166,3 +175,30 @@ class Sampler:
                 )
             )
         return tuple(found)
+
+
+class ThreadSampler(Sampler):
+    """Of every thread that isn't waiting for work. It needs no signal, and so no main thread."""
+
+    def start(self) -> None:
+        self._is_running, self._thread = (
+            True,
+            threading.Thread(target=self._sample_all, daemon=True),
+        )
+        self._thread.start()
+
+    def stop(self) -> None:
+        if self._is_running:
+            self._is_running = False
+            self._thread.join()
+
+    def _sample_all(self) -> None:
+        last = time.perf_counter()
+        while self._is_running:
+            time.sleep(_INTERVAL)
+            seconds, last = time.perf_counter() - last, time.perf_counter()
+            for thread, frame in sys._current_frames().items():
+                if thread != threading.get_ident() and not _IDLE.fullmatch(
+                    frame.f_code.co_filename
+                ):
+                    self._pending[self._stack(frame)] += seconds

@@ -110,6 +110,7 @@ def hook_for(job: Job, variables: Mapping[str, str], reports: Path, how: How) ->
         profiles_last=job.profiles_last,
         watches_numbers=job.watches_numbers,
         how=how,
+        least_samples=job.least_samples,
     )
 
 

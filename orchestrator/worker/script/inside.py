@@ -66,6 +66,10 @@ class _Observer:
             from .gate import Gate
 
             self._gate = Gate(self._folder, self._hook.files)
+        if hook.serves:
+            from ..serving.watching import take_orders
+
+            take_orders(self._folder, self._obey)
         atexit.register(self.report)
         leave = os._exit
 
@@ -76,6 +80,19 @@ class _Observer:
                 leave(status)
 
         os._exit = report_and_leave  # type: ignore[assignment]
+
+    def _obey(self, order: str, weight: float) -> None:
+        """In a server, whose forked children may be the ones that work."""
+        if order == "report":
+            self._reporters.add(os.getpid())
+            self.report()
+        elif self._has_torch:
+            from ..serving.watching import ModelWatch
+
+            torch = sys.modules["torch"]
+            if not self._inspection:
+                self._inspection = ModelWatch(torch, self._places(), self._hook.device, self._given)
+            self._inspection.begin(order, weight)
 
     def _places(self) -> Any:
         from ..inspecting.stack import Places
@@ -144,8 +161,9 @@ class _Observer:
         if self._clocks and self._hook.device == "cuda":
             self._clocks.watch(torch)
         self._follow_the_steps(torch)
+        self._given = settings.read(torch)
         if self._inspection:
-            self._inspection.meet(torch, settings.read(torch))
+            self._inspection.meet(torch, self._given)
             atexit.register(self.report)  # before torch's own exit handlers take its state apart
         self.own_seconds += time.perf_counter() - began
 

@@ -19,7 +19,12 @@ from .unsynchronized import early_read, timed_between
 
 _IGNORES_THE_HOOK = re.compile(r"(-\S+ )*-[bBdOqsuv]*[EI]")
 _NAMES_PYTHON = re.compile(r"(^|[\s/])(python[\d.]*|torchrun)\b|\.py\b")
-_STEP_WORDS = {"optimizer": "optimizer step", "batch": "batch", "module": "module call"}
+_STEP_WORDS = {
+    "optimizer": "optimizer step",
+    "call": "call",
+    "batch": "batch",
+    "module": "module call",
+}
 _INSTEAD = "remove `steps` to time it whole, or give a `metric` that reads what it prints"
 
 
@@ -186,18 +191,26 @@ def _about_the_processes(job: Job, execution: Execution, timed: Sequence[Process
     }
 
 
+def checked_labels(
+    task: TaskSpec, job: Job, execution: Execution, timed: Sequence[ProcessReport]
+) -> Figures | Failure:
+    """What all of its benchmarks share, unless it didn't run as its cell says."""
+    job = job._replace(gpus=job.gpus[: task.gpus])
+    if refusal := _lost_hook(task, job, execution) or next(_wrong_labels(timed, job), None):
+        return Failure("refusal", refusal)
+    shared = _about_the_processes(job, execution, timed)
+    return {**shared, "timed_seconds": execution.seconds / len(task.reports)}
+
+
 def results(
     task: TaskSpec, job: Job, execution: Execution, secrets: Iterable[str]
 ) -> dict[str, Figures | Failure]:
     timed, text = timed_processes(execution.reports), scrubbed(execution.printed, secrets)
     failure = next((report.problem for report in execution.reports if report.problem), None)
-    job = job._replace(gpus=job.gpus[: task.gpus])
-    failure = failure or _failure(task, execution, text, len(job.gpus))
-    refusal = _lost_hook(task, job, execution) or next(_wrong_labels(timed, job), None)
-    if failure or refusal:
-        return dict.fromkeys(task.reports, failure or Failure("refusal", str(refusal)))
-    shared = _about_the_processes(job, execution, timed)
-    shared["timed_seconds"] = execution.seconds / len(task.reports)
+    failure = failure or _failure(task, execution, text, len(job.gpus[: task.gpus]))
+    shared = failure or checked_labels(task, job, execution, timed)
+    if isinstance(shared, Failure):
+        return dict.fromkeys(task.reports, shared)
 
     def result(group: str | None) -> Figures | Failure:
         try:

@@ -43,6 +43,8 @@ class Hook(NamedTuple):
     timeout: float = 0.0
     home: int = 0
     watches_clocks: bool = False
+    serves: bool = False
+    least_samples: int = 0
 
 
 @record

@@ -17,6 +17,7 @@ from .torch_state import is_data_loader_worker
 _MOST_TIMELINES = 8  # of each kind. Some scripts have an optimizer for every parameter
 _SECONDS_BETWEEN_SWAPS = 0.1  # of an old timeline for a new one, once there are that many
 _WAIT_FOR_TRAINING = 60.0  # seconds of other steps, in a script that looks as if it will train
+_LONGEST_CALL = 20.0  # seconds. One that takes longer is timed by the model's calls within it
 _TRAINS = re.compile(rb"\btorch\.optim\b|\boptim\.\w|\bTrainer\b")
 
 
@@ -51,6 +52,7 @@ class Sources:
         self._retired: list[Timeline] = []  # that had steps to time, and made room for others
         self._full_until: dict[str, float] = {}
         self.work_began = self.began = 0.0
+        self.called_at = 0.0  # when `generate` or its like last began
 
     @property
     def timelines(self) -> list[Timeline]:
@@ -124,6 +126,9 @@ class Sources:
         """Such as the optimizer's, or the batches that each take many calls of a module."""
         better = [t for t in self._timelines if KINDS.index(t.kind) < KINDS.index(timeline.kind)]
         if any(each.kind == OPTIMIZER for each in better):
+            return True
+        is_within_a_call = self.called_at and timeline.latest - self.called_at < _LONGEST_CALL
+        if is_within_a_call and timeline.kind in (BATCH, MODULE):
             return True
         began = timeline.began
         will_train = self.will_train and timeline.kind != OPTIMIZER

@@ -8,8 +8,9 @@ import sys
 from typing import Any, Callable, Iterator, Protocol
 
 from .compiled_calls import Compiled, around_compiled_calls, is_being_traced
+from .generating import enclosing_call, if_it_is_new
 from .imports import around_import
-from .timeline import BATCH, MODULE, OPTIMIZER
+from .timeline import BATCH, CALL, MODULE, OPTIMIZER, TOKEN
 from .torch_state import is_capturing_a_graph
 
 
@@ -81,6 +82,7 @@ class _OutermostCalls:
         self._original = original = self._module.__call__
         self._is_tracing = is_being_traced(torch)
         self._outermost: Any = None
+        self._called: set[str] = set()
         self._wraps_modules, self._has_hooked_one = True, False
 
         @functools.wraps(original)
@@ -93,7 +95,19 @@ class _OutermostCalls:
         around_import("torch._dynamo", self._unwrapped)
         around_compiled_calls(torch, self._compiled_call)
 
+    def _note_a_new_call(self) -> None:
+        """Such a step ends where the next one first calls the model, so it holds all between."""
+        frame, generates = enclosing_call()
+        if frame and (new := if_it_is_new(frame)):
+            if new[0].__name__ in self._called:
+                self._listener.note_step(CALL, *new)
+            self._called.add(new[0].__name__)
+            self._listener.note_work(CALL)
+        if generates:
+            self._listener.note_work(TOKEN)
+
     def _outermost_call(self, source: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        self._note_a_new_call()
         self._listener.note_work(MODULE)
         self._outermost = source
         try:

@@ -16,13 +16,17 @@ from typing import Any, Callable
 from .. import steady
 from ..protocol import Figures, Span, Timed, Waiting
 from . import step_hooks
+from .generating import Tokens
 from .pipes import Hook, Steps, flush_the_output, hold_for_good, how_to_run
 from .ranks import rank_and_count
 from .sources import Sources
 from .timeline import (
+    CALL,
     FEWEST_STEPS,
     KINDS,
+    MODULE,
     OPTIMIZER,
+    TOKEN,
     WARM_UP_STEPS,
     Mark,
     Timeline,
@@ -38,6 +42,7 @@ from .turns import ScriptTurns
 
 _FIRST_LOOK, _LOOK_GROWTH = 2.0, 0.2  # seconds after the first step, then ever more rarely
 _BEFORE_TURNS, _LONGEST_WATCH = 0.08, 30.0  # seconds
+_MOST_MARKS_FOR_PERCENTILES = 50_000
 _WAIT_FOR_RANKS = 15.0
 _LAST_TURN_ON_A_GPU = 0.6  # seconds, which hold two of the driver's samples of its load
 
@@ -50,6 +55,7 @@ class StepTimer:
         self._asked: int | None = hook.steps if isinstance(hook.steps, int) else None
         self._sources, self._home = Sources(self._folder, hook.timeout), hook.home
         self._last_turn = _LAST_TURN_ON_A_GPU if hook.watches_idle else 0
+        self._least_samples = hook.least_samples
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         step_hooks.watch(torch, self)
@@ -59,6 +65,7 @@ class StepTimer:
         self._lock = threading.RLock()  # a thread may fetch the batches
         self._next_look = self._timed_at = 0.0
         self._clock = GpuClock(self._torch)
+        self._tokens, self._is_a_token = Tokens(self._clock), False
         self._how = Timed()
         self._result: Steps | None = None
         self._turns = ScriptTurns(self._folder, self._home)
@@ -78,11 +85,19 @@ class StepTimer:
         if not self._sources.work_began:
             self._turns.wait_after_set_up(self._torch)
         self._sources.note_work()
+        if kind == CALL:
+            self._sources.called_at = self._now()
+            own = [t for t in self._sources.timelines if t.kind == CALL]
+            self._tokens.begin(own[0].steps if len(own) == 1 else None)
+        self._is_a_token |= kind == TOKEN
 
     def note_optimizer(self) -> None:
         self._sources.will_train = True
 
     def note_step(self, kind: str, source: object, identity: object = None) -> None:
+        if kind == MODULE and self._is_a_token:
+            self._is_a_token = False
+            self._tokens.note_a_token()
         with self._lock:
             if self._result:
                 if kind == self._result.kind:
@@ -100,6 +115,8 @@ class StepTimer:
                 self._how = how if isinstance(how, Timed) else Timed()
             if timeline is self._in_turns:
                 self._turns.count_a_step(timeline.steps)
+            if self._least_samples:  # which must each be of one step
+                timeline.most_marks = _MOST_MARKS_FOR_PERCENTILES
             if is_marked := timeline.is_due_a_mark():
                 self._mark(timeline)
             if self._inspection and not self._profiles_last:
@@ -151,6 +168,7 @@ class StepTimer:
         self._turns.wait(
             Waiting(
                 needs_more=not self._has_enough,
+                lacks_samples=len(kept) < self._least_samples,
                 steps=timeline.steps,
                 stride=timeline.stride,
                 usual=usual,
@@ -185,7 +203,8 @@ class StepTimer:
         if (span := self._how.span) and not (self._in_turns or self._asked):
             self._has_enough |= timeline.steps >= span.last
         else:
-            self._has_enough |= is_going and has_enough(timeline, self._asked)
+            has_samples = self._asked or len(timeline.blocks()) >= 1.5 * self._least_samples
+            self._has_enough |= bool(is_going and has_samples and has_enough(timeline, self._asked))
         # As where one short model follows another without end.
         has_lasted = self._now() - self._sources.began > _LONGEST_WATCH
         self._has_enough |= has_lasted and not self._asked and age < _LONGEST_WATCH / 2
@@ -240,6 +259,10 @@ class StepTimer:
             "window": [time.time() - time.perf_counter() + moment for moment in window],
             "parts": self._sources.place_of(timeline),
         }
+        if timeline.kind == CALL:
+            figures.update(
+                self._tokens.figures({n for b in kept for n in range(b.start.steps, b.end.steps)})
+            )
         ranks = rank_and_count(self._torch)[1]
         return Steps(timeline.kind, timeline.name, timeline.steps, figures, ranks)
 

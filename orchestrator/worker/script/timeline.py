@@ -8,7 +8,8 @@ from .. import steady
 from ..protocol import Span
 
 # The likeliest to be a script's step comes first.
-KINDS = OPTIMIZER, BATCH, MODULE = ("optimizer", "batch", "module")
+KINDS = OPTIMIZER, CALL, BATCH, MODULE = ("optimizer", "call", "batch", "module")
+TOKEN = "token"  # work that is a call of the model from within `generate`
 FEWEST_STEPS = 3  # timed ones, after the first
 WARM_UP_STEPS = 3  # before the steps that `steps: N` counts
 _CLEARLY_MORE = 1.6  # times the steps of a source that began earlier
@@ -48,14 +49,14 @@ class Timeline:
         self.size = 0  # parameters or items, which tell models or datasets of one class apart
         self.began = self.latest = 0.0  # on a clock that stands still between turns
         self.marks: list[Mark] = []
-        self.stride = 1
+        self.stride, self.most_marks = 1, _MOST_MARKS
 
     def is_due_a_mark(self) -> bool:
         return (self.steps - 1) % self.stride == 0
 
     def add(self, mark: Mark) -> None:
         self.marks.append(mark)
-        if len(self.marks) > _MOST_MARKS:
+        if len(self.marks) > self.most_marks:
             self.marks, self.stride = self.marks[::2], self.stride * 2
 
     def blocks(self) -> list[Block]:

@@ -1,0 +1,57 @@
+"""`server.py PORT`: streams completions as OpenAI's protocol has them. Variables set its speed."""
+
+import json
+import os
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from threading import Lock
+
+
+def setting(name, default):
+    return type(default)(os.environ.get(name, default))
+
+
+seen, numbers, one_at_a_time = set(), count(1), Lock()
+
+
+def prefill(prompt):
+    time.sleep(0 if setting("CACHE", 0) and prompt in seen else setting("PREFILL", 0.01))
+    seen.add(prompt)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200 if self.path == "/health" else 404)
+        self.end_headers()
+
+    def do_POST(self):
+        body, number = (
+            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+            next(numbers),
+        )
+        if number == 12 and (fault := setting("FAULT", "")):
+            print("the last words", flush=True)
+            return os._exit(1) if fault == "die" else self.send_error(503)
+        with one_at_a_time:
+            time.sleep(setting("STALL", 0.0) * (number == 20))
+            prefill(body["prompt"])
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for place in range(setting("TOKENS", 4)):
+            time.sleep(setting("DECODE", 0.005) * bool(place))
+            event = {"id": time.time(), "choices": [{"text": f"{setting('WORD', 'was')} "}]}
+            self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    if setting("FAULT", "") == "start":
+        sys.exit("no such model")
+    ThreadingHTTPServer.request_queue_size = 128
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
