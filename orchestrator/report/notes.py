@@ -1,6 +1,5 @@
 """What a reader should know beside the verdict: the machine, failures, and caveats."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -99,7 +98,11 @@ def _side_by_side(change: OutputChange) -> str:
     old, new = change.values
     if not (isinstance(old, str) and isinstance(new, str)):
         return output_movement(change.error, change.dtype)
-    start = max(len(os.path.commonprefix([old, new])) - 20, 0)
+    shared = next(
+        (n for n, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]),
+        min(len(old), len(new)),
+    )
+    start = max(shared - 20, 0)
     old, new = (
         "..." * bool(start) + " ".join(text[start : start + 60].split()) for text in (old, new)
     )

@@ -33,7 +33,10 @@ class Handler(BaseHTTPRequestHandler):
         )
         if number == 12 and (fault := setting("FAULT", "")):
             print("the last words", flush=True)
-            return os._exit(1) if fault == "die" else self.send_error(503)
+            if fault == "die":
+                os._exit(1)
+            self.send_error(503)
+            return
         with one_at_a_time:
             time.sleep(setting("STALL", 0.0) * (number == 20))
             prefill(body["prompt"])

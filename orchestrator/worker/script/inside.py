@@ -39,6 +39,7 @@ class _Observer:
         self._clocks: Any = None
         self._inspection: Any = None
         self._gate: Any = None
+        self._given: dict[str, str] = {}  # the settings that torch starts with
         self._learning: Any = None
         self.own_seconds = 0.0
 
@@ -86,10 +87,10 @@ class _Observer:
         if order == "report":
             self._reporters.add(os.getpid())
             self.report()
-        elif self._has_torch:
+        else:
             from ..serving.watching import ModelWatch
 
-            torch = sys.modules["torch"]
+            torch = sys.modules["torch"] if self._has_torch else None
             if not self._inspection:
                 self._inspection = ModelWatch(torch, self._places(), self._hook.device, self._given)
             self._inspection.begin(order, weight)

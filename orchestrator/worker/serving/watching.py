@@ -62,13 +62,18 @@ class ModelWatch:
         from ..inspecting.torch_calls import can_be_watched
 
         self._torch, self._places, self._sampler = torch, places, ThreadSampler(places)
-        may_record = can_be_watched(torch) and not has_traced()
+        may_record = torch and can_be_watched(torch) and not has_traced()
         self._recorder = Recorder(torch, places, device, given) if may_record else None
         self._phase, self._weight = "", 0.0
         self._seconds: dict[str, float] = defaultdict(float)
         self._calls: Counter[str] = Counter()
         self._events: dict[str, list[Any]] = defaultdict(list)
-        self._one_at_a_time, own = threading.RLock(), threading.local()
+        self._one_at_a_time = threading.RLock()
+        if torch:
+            self._wrap_the_modules(torch)
+
+    def _wrap_the_modules(self, torch: Any) -> None:
+        own = threading.local()
         original, is_tracing = torch.nn.Module.__call__, is_being_traced(torch)
 
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
