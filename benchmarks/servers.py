@@ -41,7 +41,12 @@ def bench(folder, setups, benchmarks, *options):
 def agreement(folder):
     for count in (1, 4):
         load = ["hey", "-z", "3s", "-c", str(count), "-m", "POST", "-d", json.dumps(BODY), "{url}/"]
-        theirs = {"serve": OURS["serve"], "load": load, "metric": r"Average:\s+(\S+)", "name": "hey"}
+        theirs = {
+            "serve": OURS["serve"],
+            "load": load,
+            "metric": r"Average:\s+(\S+)",
+            "name": "hey",
+        }
         entries = [OURS | {"concurrency": count, "name": "ours"}, theirs]
         report, _ = bench(folder, {"one": {}}, entries, "--rounds", "3")
         ours, hey = (report["cells"][0]["benchmarks"][name]["seconds"] for name in ("ours", "hey"))
@@ -67,4 +72,6 @@ def parts(folder):
 
 
 if __name__ == "__main__":
-    {"agreement": agreement, "itself": itself, "parts": parts}[sys.argv[2]](Path(sys.argv[1]).absolute())
+    {"agreement": agreement, "itself": itself, "parts": parts}[sys.argv[2]](
+        Path(sys.argv[1]).absolute()
+    )

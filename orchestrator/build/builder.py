@@ -29,6 +29,7 @@ from ..runtimes.protocol import BuildJob, Mounts
 from ..runtimes.worker import Worker
 from ..spec import labels
 from ..spec.cost import compile_jobs, compile_seconds
+from ..spec.dependencies import file_and_extras
 from ..spec.values import process_axes
 from ..store.cache import Built, Cache
 from ..worker.headroom import memory_of_the_host, usable_cores
@@ -97,8 +98,9 @@ class Builder:
             project.sources,
             astuple(project.mirrors),
             project.python,
+            repr(project.conda),
         ]
-        if (file := project.path(request.requirements)).is_file():
+        if (file := project.path(file_and_extras(request.requirements)[0])).is_file():
             shared.append(file.read_text(errors="replace"))
         return digest([str(project.folder), shared, astuple(request)], 24)
 

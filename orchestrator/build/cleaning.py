@@ -22,6 +22,7 @@ _BUILD_PRODUCTS = (
     *(("wheel", "wheels/*"), ("mirror", "git/*"), ("ccache", "ccache")),
     *(("build tree", "trees/*"), ("checkout", "work/*"), ("byte code", "byte-code/*")),
     *(("compiled kernels", "compiled/*/*"), ("files from an image", "lent/*")),
+    *(("conda environment", "conda/*"), ("conda's downloads", "conda-downloads")),
 )
 
 

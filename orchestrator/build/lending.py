@@ -55,11 +55,11 @@ class Lender:
     """Each file is named as dockerfiles/steps/lend.sh lays them out."""
 
     def __init__(self, runtimes: Runtimes, cache: Cache) -> None:
-        self._runtimes, self._cache = runtimes, cache
+        self._runtimes, self.cache = runtimes, cache
 
     def _from_an_image(self, image: Base, asked: Sequence[str]) -> tuple[Attachment, ...]:
-        folder = self._cache.folder("lent") / digest([image.id, asked, scripts_digest()], 16)
-        with FileLock(self._cache.folder("locks") / folder.name):
+        folder = self.cache.folder("lent") / digest([image.id, asked, scripts_digest()], 16)
+        with FileLock(self.cache.folder("locks") / folder.name):
             if not folder.exists():
                 self._export(image, asked, folder)
         folder.touch()  # for `clean`

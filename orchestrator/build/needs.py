@@ -5,16 +5,16 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..model.axis_kinds import DEFAULT, LISTED, UNSET, WORKING_TREE
+from ..model.axis_kinds import DEFAULT, LISTED, NONE, UNSET, WORKING_TREE
 from ..model.cell import Request
 from ..model.errors import MatrixError, UsageError
-from ..model.project import Project
+from ..model.project import CondaEnvironment, Project
 from ..model.recipe import Attachment
 from ..plan.requirements import Requirements, read_file
 from ..resolve.git import Repositories
 from ..resolve.local import wheel_file
 from ..resolve.project import checked_out, working_tree
-from ..spec.dependencies import name_in
+from ..spec.dependencies import file_and_extras, name_in
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Needs:
     libraries: tuple[str, ...]  # the file's own versions of what torch brings
     notes: tuple[str, ...]
     commit: str | None
+    conda: CondaEnvironment | None
 
 
 def _libraries(own: Requirements, request: Request) -> tuple[str, ...]:
@@ -50,7 +51,8 @@ def needs_of(request: Request, project: Project, repositories: Repositories) -> 
             at_the_commit = checked_out(tree, commit, repositories) / file.resolve().relative_to(
                 tree.root
             )
-            file = at_the_commit if at_the_commit.exists() or not file.exists() else file
+            there, here = (Path(file_and_extras(str(f))[0]).exists() for f in (at_the_commit, file))
+            file = at_the_commit if there or not here else file
         try:
             return read_file(Path(file), "requirements")
         except UsageError as error:  # of this cell alone
@@ -61,16 +63,21 @@ def needs_of(request: Request, project: Project, repositories: Repositories) -> 
         shared = read(project.requirements_file)
         lines, wheels = shared.lines, tuple(map(wheel_file, shared.wheels))
     if request.requirements == UNSET:
-        return Needs(request, lines, wheels, (), (), commit)
+        return Needs(request, lines, wheels, (), (), commit, project.conda)
     own = read(request.requirements)
+    cuda = own.cuda if own.cuda and request.cuda == DEFAULT else request.cuda
     if request.torch == LISTED and own.torch:
-        cuda = own.cuda if own.cuda and request.cuda == DEFAULT else request.cuda
         request = replace(request, torch=own.torch, cuda=cuda)
+    elif request.torch not in (LISTED, NONE) and not request.compiles_torch:
+        request = replace(request, cuda=cuda if "+" not in str(request.torch) else request.cuda)
+    is_left_to_the_resolver = request.torch == LISTED
+    indexes = [f"--extra-index-url {url}" for url in own.torch_indexes if is_left_to_the_resolver]
     return Needs(
         request,
-        (*lines, *own.lines, *(own.of_torch if request.torch == LISTED else ())),
+        (*lines, *indexes, *own.lines, *(own.of_torch if is_left_to_the_resolver else ())),
         (*wheels, *map(wheel_file, own.wheels)),
         _libraries(own, request),
         tuple(own.notes),
         commit,
+        own.conda or project.conda,
     )

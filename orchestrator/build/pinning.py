@@ -1,6 +1,7 @@
 """A request as typed -> exact versions, commits, files and bases."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from ..model.axis_kinds import DEFAULT, NONE
 from ..model.cell import Request
 from ..model.errors import MatrixError
 from ..model.network import Network
-from ..model.project import Project
+from ..model.project import CondaEnvironment, Project
 from ..model.recipe import Attachment, Base
 from ..model.runtimes import uses_images
 from ..resolve import local, registry, versions
@@ -28,6 +29,7 @@ from ..spec.source_limits import choose_toolkit
 from ..spec.values import (
     cuda_version,
     image_in,
+    is_a_dockerfile,
     is_path,
     is_url,
     is_wheel,
@@ -201,7 +203,9 @@ class Pinner:
                     return self._find_base(request.runtime, plain)
                 except MatrixError:
                     raise error from None
-        if reference.startswith("nvcr:"):
+        if is_a_dockerfile(reference):
+            reference = os.path.normpath(self._project.path(reference))
+        elif reference.startswith("nvcr:"):
             reference = images.mirrored(images.nvcr_image(reference.removeprefix("nvcr:")), mirror)
         return self._find_base(request.runtime, reference)
 
@@ -263,9 +267,42 @@ class Pinner:
             version, f"{name}=={version}", stamp=self._indexes.local_stamp(name, version)
         )
 
+    def _in_conda(
+        self, request: Request, declared: CondaEnvironment | None
+    ) -> tuple[Request, dict[str, str]]:
+        """The same, on the interpreter of a conda environment; and its exact `conda.*` values."""
+        from .conda import Conda, records_of
+
+        if uses_images(request.runtime) or request.compiles_torch:
+            raise MatrixError(
+                "a conda environment needs runtime: venv, and no source build of torch. For a "
+                "container, name a Dockerfile that makes it as `base`"
+            )
+        conda = Conda(self._lender.cache)
+        own = self._project.path(request.python) if request.start == "interpreter" else None
+        if declared and not own:
+            records = conda.declared(declared, request.python if numbers(request.python) else None)
+        elif not (records := records_of(own) if own else []) and request.conda:
+            raise MatrixError(
+                f"conda.{request.conda[0][0]} needs a conda environment: "
+                "name its file under requirements, or its interpreter as python"
+            )
+        known = [r for path in self._project.lenders for r in records_of(self._project.path(path))]
+        changed = conda.changed(records, dict(request.conda), known)
+        is_its_own = own and {r.url for r in changed} == {r.url for r in records}
+        python = str(own if is_its_own else conda.python_with(changed, own))
+        named = (r for r in changed if r.name.normalized in dict(request.conda))
+        exact = {f"conda.{r.name.normalized}": f"{r.version}={r.build}" for r in named}
+        torch = request.torch if request.names_a_torch else None
+        install = "overlay" if torch else "preinstalled"
+        return replace(request, python=python, install=install, torch=torch), exact
+
     def pin(self, request: Request) -> Pinned:
         needs = needs_of(request, self._project, self._repositories)
         request = needs.request
+        of_conda: dict[str, str] = {}
+        if needs.conda or request.conda:
+            request, of_conda = self._in_conda(request, needs.conda)
         if request.base == "nvcr:latest":
             request = replace(request, base=f"nvcr:{self._newest_nvcr}")
         interpreter = None if uses_images(request.runtime) else self._interpreter(request)
@@ -314,6 +351,7 @@ class Pinner:
             self._lender,
         ).pin(borrowed=bool(lent))
         libraries.requirements += needs.libraries
+        libraries.resolved |= of_conda
         absent = [name for name, value in (*request.pip, ("torch", request.torch)) if value == NONE]
         return Pinned(
             request=request,

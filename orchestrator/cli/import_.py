@@ -84,7 +84,7 @@ def import_(
     from datetime import datetime, timezone
 
     from ..importing.columns import Choices
-    from ..importing.timings import TableFile, runs_from
+    from ..importing.timings import TableFile, runs_from, with_those_stored
     from ..model.run import Options
     from ..nightly.pages import write_index
     from ..report.publishing import report_on, write_beside
@@ -105,16 +105,17 @@ def import_(
     choices = Choices(name, value, axes or None, unit, mark)
     runs = runs_from(sources, options, datetime.now(timezone.utc), choices)
     store = Results(results or file.parent / "results")
+    runs, new = with_those_stored(runs, store)
     latest = report_on(runs[-1], last := store.folder(runs[-1].header.id), rows or (), cols or ())
-    for run in runs:
+    for run in new:
         store.folder(run.header.id).write(run)
         summary_of(store.folder(run.header.id))
     write_beside(latest, last)
     if len(runs) > 1:
         write_index(store, options.threshold)
         print(
-            f"Stored {len(runs)} runs, one for each date. This is the last, and "
-            f"{store.path / 'index.html'} shows them all.",
+            f"Stored {len(new)} runs, one for each {'new ' * (new != runs)}date. "
+            f"This is the last, and {store.path / 'index.html'} shows them all.",
             file=sys.stderr,
         )
     print_report_and_exit(latest, output, check, strict)

@@ -18,7 +18,16 @@ _SECONDS = {
     "microseconds": 1e-6,
     "\u03bcs": 1e-6,
 }
-_NAMES = ("benchmark", "name", "model", "test", "workload")  # the likeliest first
+_NAMES = (
+    "benchmark",
+    "name",
+    "model",
+    "test",
+    "workload",
+    "operation",
+    "range",
+)  # the likeliest first
+_OF_PROFILERS = ("self cuda", "self cpu", "total time (ns)")  # the best first
 _PLAIN_TIME = re.compile(r"(?:(?:time|duration)[ _]*[(\[]?)?(\w+)[)\]]?")
 _LAST_WORD = re.compile(r"[ _(\[]([^\W_]+)[)\]]?$")
 _RATE = re.compile(r"([^\W_]+)(?:[ _]per[ _]|/)s(?:ec(?:ond)?)?[)\]]?$")
@@ -76,6 +85,8 @@ def _values_among(header: Sequence[str], choices: Choices) -> list[int]:
     lowered = [heading.lower() for heading in header]
     if choices.value:
         return [i for i, heading in enumerate(lowered) if heading == choices.value.lower()]
+    if own := next((name for name in _OF_PROFILERS if name in lowered), None):
+        return [lowered.index(own)]
     ranks = {}
     for i, heading in enumerate(lowered):
         plain = _PLAIN_TIME.fullmatch(heading)
@@ -122,7 +133,21 @@ def chosen_axes(typed: Sequence[str], labels: Sequence[str], table: Table) -> li
     return [label for label in labels if label.lower() in map(str.lower, typed)]
 
 
+def number_and_scale(text: str) -> tuple[str, float | None]:
+    """Of a timing such as 1.200ms, whose own unit overrules its column's."""
+    match = re.fullmatch(r"(.*\d)\s*([^\W\d_]+)", text)
+    return (
+        (match[1], _SECONDS[match[2].lower()])
+        if match and match[2].lower() in _SECONDS
+        else (text, None)
+    )
+
+
 def _unit_of(heading: str, table: Table, choices: Choices) -> ColumnUnit:
+    place = table.header.index(heading)
+    timings = [row[place] for _, row in table.rows if re.search(r"[1-9]", row[place])]
+    if timings and all(number_and_scale(text)[1] for text in timings):
+        return ColumnUnit()
     if choices.unit:
         return unit_in(choices.unit) or ColumnUnit(choices.unit)
     plain = _PLAIN_TIME.fullmatch(heading.lower())
@@ -164,5 +189,7 @@ def columns_of(table: Table, choices: Choices) -> Columns:
             places[key] = i
     if name not in places:
         raise table.error(line, "--name and --value are the same column; name two")
+    if header[value].lower() in _OF_PROFILERS and not choices.axes:  # the others are figures too
+        places = {key: i for key, i in places.items() if key in (name, "round", "date")}
     roles = places.pop(name), places.pop("round", None), places.pop("date", None)
     return Columns(roles[0], value, _unit_of(header[value], table, choices), *roles[1:], places)

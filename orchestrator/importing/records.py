@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from . import pytest_benchmark
-from .columns import Choices, Columns, ColumnUnit, columns_of, expected_header, is_header
+from .columns import (
+    Choices,
+    Columns,
+    ColumnUnit,
+    columns_of,
+    expected_header,
+    is_header,
+    number_and_scale,
+)
 from .notation import read_dates, read_numbers
 from .tables import Table, read_table, text_of
 
@@ -47,11 +55,17 @@ def _records(table: Table, columns: Columns, decimal: str | None) -> list[Record
             )
 
     def is_timed(row: Sequence[str]) -> bool:
-        return not (
-            row[columns.value].lower() in _MISSING or _FAILURE.fullmatch(row[columns.value])
-        )
+        text = row[columns.value]
+        never_ran = re.fullmatch(r"[0.,]+\s*[mun]?s", text)  # as a profiler has it
+        return not (text.lower() in _MISSING or _FAILURE.fullmatch(text) or never_ran)
 
-    timings = [(line, row[columns.value]) for line, row in table.rows if is_timed(row)]
+    def cost(row: Sequence[str], number: float) -> float:
+        scale = number_and_scale(row[columns.value])[1]
+        return number * scale if scale and columns.unit.name == "s" else columns.unit.cost(number)
+
+    timings = [
+        (line, number_and_scale(row[columns.value])[0]) for line, row in table.rows if is_timed(row)
+    ]
     if not timings:
         raise table.error(table.header_line, "there are no timings below the header; add some rows")
     numbers = iter(read_numbers(table, timings, decimal))
@@ -79,7 +93,7 @@ def _records(table: Table, columns: Columns, decimal: str | None) -> list[Record
         Record(
             row[columns.name],
             {name: row[place] for name, place in columns.labels.items()},
-            columns.unit.cost(next(numbers)) if is_timed(row) else None,
+            cost(row, next(numbers)) if is_timed(row) else None,
             row[columns.value] if _FAILURE.fullmatch(row[columns.value]) else None,
             rounds[i],
             days[i],

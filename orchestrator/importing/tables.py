@@ -7,13 +7,10 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import chardet
-
+from ..model.decoding import decoded
 from ..model.errors import UsageError
 
 _DELIMITERS = ",;\t|"
-# cp1252 is what Excel's plain CSV is in the West.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _END_OF_FILE = b"\x1a"  # which DOS tools append
 _HEADER_WITHIN = 50  # lines
 _INVISIBLE = "\ufeff\u200b"
@@ -34,11 +31,30 @@ class Table:
 def text_of(data: bytes, file: str) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{file}: this is a spreadsheet's own format; save it as CSV")
-    data = data.removesuffix(_END_OF_FILE)
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    return unicodedata.normalize(
-        "NFC", data.decode(found["encoding"] or "utf-8", "replace").rstrip("\0")
+    try:
+        return unicodedata.normalize("NFC", decoded(data.removesuffix(_END_OF_FILE)).rstrip("\0"))
+    except ValueError as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def _with_tabs(lines: list[str]) -> list[str]:
+    """Of a table whose columns are aligned, as profilers print them."""
+    rules = [n for n, line in enumerate(lines) if re.fullmatch(r" *-{3,}( +-{3,})+\s*", line)]
+    if not rules:
+        return lines
+    starts = [run.start() for run in re.finditer("-+", lines[rules[0]])][1:]
+    is_boxed = rules[1:2] == [rules[0] + 2]
+    first, last = (
+        rules[0] + (1 if is_boxed else -1),
+        rules[2] if is_boxed and rules[2:] else len(lines),
     )
+    last = next((n for n in range(first, last) if not lines[n].strip()), last)
+
+    def fields(line: str) -> str:
+        cut = (line[a:b].strip() for a, b in zip([0, *starts], [*starts, None], strict=True))
+        return "\t".join('"' + field.replace('"', '""') + '"' for field in cut) + "\n"
+
+    return [fields(line) if first <= n < last else "\n" for n, line in enumerate(lines)]
 
 
 def _clean(fields: Sequence[str]) -> list[str]:
@@ -63,7 +79,7 @@ def read_table(
     text: str, file: str, is_header: Callable[[list[str]], bool], expected: str
 ) -> Table:
     """`expected` says in words what `is_header` looks for."""
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = _with_tabs(io.StringIO(text, newline=None).readlines())
     found = _find_header(lines, is_header)
     if found is None:
         first = next((line.strip() for line in lines if line.strip()), None)
@@ -77,7 +93,7 @@ def read_table(
     try:
         for fields in map(_clean, reader):
             line, filled = start + reader.line_num, [field for field in fields if field]
-            is_rule = all(re.fullmatch(r"-{3,}|:-+:?|-+:", field) for field in filled)  # or empty
+            is_rule = all(re.fullmatch(r":?-+:?", field) for field in filled)  # or empty
             is_comment = len(filled) == 1 and filled[0].startswith("#")
             if is_rule or is_comment or fields == header:
                 continue

@@ -12,7 +12,7 @@ from ..model.cell import Cell
 from ..model.errors import UsageError
 from ..model.run import Header, Options, Process, Result, RoundEnd, Run
 from ..model.text import listed
-from ..store.runs import new_run_id
+from ..store.runs import Results, new_run_id
 from .columns import Choices, ColumnUnit, axis_name, chosen_axes, is_a_known_axis
 from .labels import Labels
 from .records import Record, Sheet, read_sheet
@@ -216,3 +216,25 @@ def runs_from(
         )
         runs.append(_run(by_day[day], header, unit))
     return runs
+
+
+def _timings_in(run: Run) -> object:
+    own = (
+        (p.axes, name, r.samples, r.status) for p in run.processes for name, r in p.results.items()
+    )
+    return sorted(map(repr, own))
+
+
+def with_those_stored(runs: Sequence[Run], store: Results) -> tuple[list[Run], list[Run]]:
+    """Each run, or the one that an earlier import of a growing table made of it; and the new."""
+    dates, earlier = {run.header.created for run in runs}, defaultdict[str, list[Run]](list)
+    for folder in store.oldest_first():
+        if (header := folder.read_header()).kind == "import" and header.created in dates:
+            earlier[header.created].append(folder.read())
+    found = [
+        next((e for e in earlier[run.header.created] if _timings_in(e) == _timings_in(run)), run)
+        if run.header.created.endswith("T00:00:00+00:00")
+        else run
+        for run in runs
+    ]
+    return found, [run for run, own in zip(runs, found, strict=True) if own is run]

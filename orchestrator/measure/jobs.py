@@ -183,6 +183,16 @@ def blank_process(cell: Cell, round_id: str, device: Device) -> Process:
     return Process(cell.id, round_id, cell.axes, {}, resolved=resolved, device=device.name)
 
 
+def _way_to_add(failure: str, cell: Cell) -> str:
+    missing = re.fullmatch(r"ModuleNotFoundError: No module named '(\w+)'", failure)
+    if not (missing and cell.request and cell.request.start == "fresh" and cell.environment):
+        return ""
+    name, notes = canonicalize_name(missing[1]), " ".join(cell.environment.notes)
+    if extra := re.search(rf"\[([\w.-]+)\] \([^)]*(?<![\w-]){name}(?![\w-])", notes):
+        return f"; it is in the extra {extra[1]}, so write [{extra[1]}] after the file's name"
+    return "; add its package or its extra to `requirements`, or its folder to `files`"
+
+
 def filled(
     blank: Process,
     cell: Cell,
@@ -203,6 +213,8 @@ def filled(
         """Each script is a process of its own, and may have loaded other libraries."""
         loaded = None if isinstance(found, Failure) else found.get("loaded")
         failure = failures.get(task.name) or (mismatch(loaded) if loaded else None)
+        if isinstance(found, Failure):
+            found = found._replace(text=found.text + _way_to_add(found.text, cell))
         return _result(failure or found, task, typical.get(task.name))
 
     owners = {name: task for task in tasks for name in task.reports}

@@ -17,7 +17,8 @@ INHERITED = "(inherited)"  # an env.* axis that one setup names and another leav
 
 _REF = r"(.+#)?(?!.*\.\.)[\w][\w./+@~^-]*"
 _IMAGE = r"[a-z0-9][a-zA-Z0-9._:/-]*(@sha256:[0-9a-f]{64})?"
-_FROM_AN_IMAGE = rf"image:{_IMAGE}(#/.*)?"
+DOCKERFILE = r"[./~][^:#]*|[^:#]*(?:Dockerfile|Containerfile|\.dockerfile)[^:/#]*"
+_FROM_AN_IMAGE = rf"image:({_IMAGE}|{DOCKERFILE})(#/.*)?"
 # The libraries that have an axis of their own, as people write them.
 LIBRARIES = {"cudnn": "cuDNN", "cublas": "cuBLAS", "nccl": "NCCL", "triton": "Triton"}
 
@@ -100,6 +101,16 @@ AXIS_KINDS = {
         in_fingerprint=True,
         case_matters=True,
     ),
+    "conda": AxisKind(
+        "environment",
+        DEFAULT,
+        "2024.2",
+        named="package",
+        pattern=r"default|\d[\w.+!]*(=[\w.*+]+)?",
+        expected="a version such as 2024.2, or VERSION=BUILD",
+        in_fingerprint=True,
+        is_version=True,
+    ),
     "python": AxisKind(
         "environment",
         DEFAULT,
@@ -133,8 +144,8 @@ AXIS_KINDS = {
         "environment",
         "cuda",
         "nvcr:25.03",
-        pattern=rf"nvcr:(\d\d\.\d\d|latest)|(?!nvcr:){_IMAGE}",
-        expected="cuda, nvcr:25.03, or an image",
+        pattern=rf"nvcr:(\d\d\.\d\d|latest)|(?!nvcr:){_IMAGE}|{DOCKERFILE}",
+        expected="cuda, nvcr:25.03, an image, or a Dockerfile's path",
         unknown_if_absent=True,
     ),
     "source": AxisKind(

@@ -35,6 +35,7 @@ class Request:
     nccl: str = BUNDLED
     triton: str = BUNDLED
     lib: NamedValues = ()
+    conda: NamedValues = ()
 
     @property
     def start(self) -> Start:

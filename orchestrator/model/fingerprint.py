@@ -16,6 +16,7 @@ VERSIONS = (
 _LIKELIEST_FIRST = (
     *("build.BUILD_TYPE", "set.*", "env.*", "gpu", "driver", "cpu", "cudnn", "cublas", "torch"),
     *("lib.mkl", "lib.*blas", "lib.*omp", "lib.iomp5", "lib.*malloc", "lib.cu*", "triton"),
+    *("conda.mkl", "conda.*blas", "conda.*openmp", "conda.libgomp", "conda.cudnn", "conda.libcu*"),
     *("cuda", "build.has_*", "build.cpu_capability", "build.onednn", "build.mkl", "build.magma"),
     *("build.compiler", "build.arch_list", "build.cxx11_abi", "build.*FLAGS", "pip.triton"),
     *("python", "system", "nccl"),
@@ -40,6 +41,7 @@ def flattened(fingerprint: Fingerprint) -> dict[str, str]:
         "env": fingerprint.get("variables", {}),
         "build": fingerprint.get("build", {}),
         "pip": fingerprint.get("packages", {}),
+        "conda": fingerprint.get("conda", {}),
         "files": fingerprint.get("contents", {}),
     }
     for prefix, group in groups.items():

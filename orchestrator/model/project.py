@@ -11,6 +11,13 @@ from .recipe import Attachment
 
 
 @dataclass(frozen=True)
+class CondaEnvironment:
+    specs: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    lock: tuple[str, str] | None = None  # or else a pixi.lock, and the name of an environment in it
+
+
+@dataclass(frozen=True)
 class Project:
     folder: Path
     requirements: tuple[str, ...] = ()
@@ -23,6 +30,7 @@ class Project:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # by placeholder
     build_tools: BuildTools = field(default_factory=BuildTools)
     requirements_file: str | None = None  # as typed, since a `project` ref has its own
+    conda: CondaEnvironment | None = None
     lenders: tuple[str, ...] = ()  # interpreters whose packages an overlay may borrow
     wheels_only: bool = False  # for the packages that an axis names, and those that they move
 

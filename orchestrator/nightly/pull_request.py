@@ -30,17 +30,13 @@ def is_hosted(runner: Sequence[str]) -> bool:
 
 
 def _cache_steps(file: str) -> list[dict[str, Any]]:
-    """Apart, since `actions/cache` saves nothing after a regression has failed the job."""
+    """One that only reads, and one that saves: only the default branch's cache serves others."""
     quoted = file.replace("'", "''")
     needs = "'**/*requirements*.txt', '**/pyproject.toml', '**/*.lock', '**/pylock*.toml'"
     key = f"torch-matrix-${{{{ runner.os }}}}-${{{{ hashFiles('{quoted}', {needs}) }}}}"
     return [
-        {"id": "cache", "uses": "actions/cache/restore@v4", "with": {"path": _CACHE, "key": key}},
-        {
-            "if": "${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' }}",
-            "uses": "actions/cache/save@v4",
-            "with": {"path": _CACHE, "key": "${{ steps.cache.outputs.cache-primary-key }}"},
-        },
+        {"uses": action, "with": {"path": _CACHE, "key": key}}
+        for action in ("actions/cache/restore@v4", "actions/cache@v4")
     ]
 
 
@@ -48,7 +44,7 @@ def workflow(
     file: str, options: Sequence[str], runner: Sequence[str], forks: bool
 ) -> dict[str, str]:
     # A runner of your own keeps its cache on its disk.
-    restore, *save = _cache_steps(file) if is_hosted(runner) else [{}]
+    restore, save = _cache_steps(file) if is_hosted(runner) else ({}, {})
     command = shlex.join(["matrix", "run", "-f", file, *options, "--check"])
     steps = [
         # What is checked out is the merge, whose first parent is the base.
@@ -63,7 +59,6 @@ def workflow(
             "name": "Compare",
             "run": f'{command} --against "origin/$GITHUB_BASE_REF" --results "{_RESULTS}"',
         },
-        *save,
         {
             "if": "${{ !cancelled() }}",
             "uses": "actions/upload-artifact@v4",
@@ -78,12 +73,20 @@ def workflow(
         "timeout-minutes": 120,
         "steps": list(filter(None, steps)),
     }
+    is_on_main = "github.ref_name == github.event.repository.default_branch"
+    building = [
+        *steps[:2],
+        save,
+        {"name": "Build", "run": shlex.join(["matrix", "build", "-f", file])},
+    ]
+    filling = {**job, "if": f"github.event_name == 'push' && {is_on_main}", "steps": building}
+    comparing = {"if": "github.event_name == 'pull_request'", **job}
     document = {
         "name": NAME,
-        "on": "pull_request",
+        "on": ["pull_request", "push"] if save else "pull_request",
         "concurrency": {"group": f"{NAME}-${{{{ github.ref }}}}", "cancel-in-progress": True},
         "permissions": {"contents": "read"},
-        "jobs": {"compare": job},
+        "jobs": {"compare": comparing, "cache": filling} if save else {"compare": job},
     }
     note = _NOTE + (_NOTE_ON_FORKS if skips_forks else "")
     return {f"{NAME}.yml": note + yaml.safe_dump(document, sort_keys=False, width=1000)}

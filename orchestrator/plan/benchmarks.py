@@ -223,9 +223,9 @@ def read_benchmarks(
         else root
     )
     importable = [p.parent if p.is_file() or (p / "__init__.py").exists() else p for p in listed]
-    if not matrix.whole_folder:
+    if not matrix.whole_folder or not spanned[1:]:
         importable.append(folder)
-    elif spanned[1:]:  # an editable install would lead every commit's cell to the working tree
+    else:  # an editable install would lead every commit's cell to the working tree
         importable += [p for top in (folder, spanned[1]) for p in (top / "src", top) if p.is_dir()]
     return Benchmarks(
         tasks=tuple(tasks.merge(by_entry, matrix.origin)),

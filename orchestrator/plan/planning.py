@@ -25,10 +25,11 @@ from ..resolve.local import pythons, wheel_file
 from ..resolve.project import working_tree
 from ..spec import expand, tasks
 from ..spec.compat import Assessment, Circumstances, assess
+from ..spec.dependencies import file_and_extras
 from ..spec.document import read_document
 from ..spec.expected import default_python, expect
 from ..spec.parse import DEVICE, matrix_of
-from ..spec.values import is_path, is_url, is_wheel
+from ..spec.values import is_a_dockerfile, is_path, is_url, is_wheel
 from ..worker.secrets import hidden_values
 from . import against
 from .benchmarks import Benchmarks, existing, read_benchmarks
@@ -156,6 +157,10 @@ def _auto_runtime(
         ):
             return "venv", " (the matrix names an interpreter of this machine)"
     named = {axis for _, axis, _ in mentions}
+    files = [value for _, axis, value in mentions if axis == "requirements" and value != UNSET]
+    there = (folder / f for f in files if os.path.exists(folder / file_and_extras(f)[0]))
+    if read_requirements(matrix, folder).conda or any(read_file(f, f.name).conda for f in there):
+        return "venv", " (the matrix names a conda environment)"
     if "base" not in named and any(pair[1:] == ("install", "preinstalled") for pair in mentions):
         return "venv", " (preinstalled, with no base image named)"
     if any(h.slurm for h in hosts_used(matrix).values()) and not any(
@@ -181,7 +186,10 @@ def _check_paths(matrix: Matrix, folder: Path, cells: Sequence[Cell]) -> None:
         if axis == "project" and value != WORKING_TREE:
             working_tree(folder).sha(value)
         if axis == "requirements" and value != UNSET:
-            read_file(existing(matrix, folder, value, place), matrix.origin.where(place))
+            existing(matrix, folder, file_and_extras(value)[0], place)
+            read_file(folder / Path(value).expanduser(), matrix.origin.where(place))
+        if axis == "base" and is_a_dockerfile(value):
+            existing(matrix, folder, value, place)
     for i, lender in enumerate(matrix.borrow_from):
         existing(matrix, folder, lender, ("borrow_from", i))
     for name, repository in matrix.sources.items():
@@ -293,6 +301,7 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
         device != "cpu",
         matrix.secrets,
         requirements_file=matrix.requirements_file,
+        conda=requirements.conda,
         lenders=matrix.borrow_from,
     )
     project = replace(project, build_tools=find_build_tools(requests, project, machine))
@@ -309,6 +318,13 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
             f"requirements can't change {listed(requirements.left_out)}, which only the axes set"
         )
     warnings += requirements.notes
+    if requirements.torch_indexes and "cuda" not in cells[0].axes:
+        warnings.append(
+            f"requirements name an index for one variant; add cuda: {requirements.cuda}"
+        )
+    own = sorted({request.requirements for request in requests} - {UNSET})
+    notes = (n for value in own for n in read_file(folder / Path(value).expanduser(), value).notes)
+    warnings += dict.fromkeys(notes)
     warnings += against.warnings(selection.against, folder) if selection.against else []
     if not cells[0].axes.keys() & {"torch", "install"}:
         warnings += _unused_torches(requests, project)

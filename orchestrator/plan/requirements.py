@@ -1,6 +1,6 @@
 """`requirements` as a list, or as any file that a project keeps -> lines to install."""
 
-import json
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,21 +9,37 @@ from urllib.parse import unquote
 
 import tomli
 import yaml
+from packaging.errors import ExceptionGroup as PackagingErrors
 from packaging.utils import canonicalize_name
 
+from ..model.decoding import decoded
 from ..model.errors import UsageError
 from ..model.matrix import Matrix
+from ..model.project import CondaEnvironment
 from ..model.text import redact
-from ..spec.dependencies import COMES_WITH_TORCH, Declared, exact_pins, is_a_files_name, name_in
-from ..spec.dependencies.collect_env import from_collect_env, is_pasted
-from ..spec.dependencies.conda import from_environment_yml
-from ..spec.dependencies.projects import from_pyproject, from_toml
-from ..spec.values import is_url
+from ..spec.dependencies import (
+    COMES_WITH_TORCH,
+    Declared,
+    exact_pins,
+    file_and_extras,
+    is_a_files_name,
+    name_in,
+)
+from ..spec.dependencies.collect_env import (
+    from_collect_env,
+    from_pip_list,
+    is_a_pip_list,
+    is_pasted,
+)
+from ..spec.dependencies.conda import from_conda_list, from_environment_yml, is_a_conda_list
+from ..spec.dependencies.projects import from_poetry_lock, from_pylock, from_pyproject
+from ..spec.values import cuda_version, is_url
 from .inputs import read_input
+from .locks import from_pixi_lock, from_uv_lock
 
 # The most exact first.
 USUAL_FILES = (
-    *("uv.lock", "pylock.toml", "poetry.lock", "requirements.txt", "environment.yml"),
+    *("uv.lock", "pylock.toml", "poetry.lock", "pixi.lock", "requirements.txt", "environment.yml"),
     *("environment.yaml", "pyproject.toml"),
 )
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(.+)")
@@ -35,6 +51,17 @@ _LOCAL = re.compile(
 _CONDAS_BUILD_FOLDER = re.compile(
     r"/(croot|conda-bld|feedstock_root|tmp/build|tmp/abs_|ci\w*)|/work$"
 )
+_VARIANT = re.compile(r"/whl/(?:nightly/|test/)?(cpu|cu\d{3})\b")
+# By its name or its contents: what a file is, and the way to one that can be read.
+_NOT_READ = {
+    r"\A.*\.(py|cfg)\n": ("a build script", "give the output of `pip freeze`"),
+    r"\APipfile": ("Pipenv's", "give the output of `pipenv requirements`"),
+    r"\Apdm\.lock": ("PDM's lock", "give the output of `pdm export`"),
+    r"\Apixi\.toml": ("pixi's manifest", "give its pixi.lock"),
+    r"\A.*conda-lock": ("conda-lock's", "give its environment.yml, or the environment's folder"),
+    r"\A.*\.json\n": ("JSON", "give the output of `pip freeze`"),
+    r"(?m)^FROM +\S+": ("a Dockerfile", "name it as `base`"),
+}
 _IS_TOML = re.compile(r"^(\[\[?(project|tool\.|packages?\])|(lock-)?version = )", re.MULTILINE)
 
 
@@ -45,6 +72,8 @@ class Requirements:
     of_torch: tuple[str, ...] = ()  # the lines for torch, and for what its wheel brings
     python: str | None = None
     cuda: str | None = None
+    torch_indexes: tuple[str, ...] = ()  # for a variant. Their copies of other packages are stale
+    conda: CondaEnvironment | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -66,14 +95,26 @@ def _name_of(line: str) -> str | None:
 
 def read_text(file: Path, named_at: str) -> str:
     try:
-        data = read_input(file, "a list of packages")
-        return data.decode(json.detect_encoding(data))
+        return decoded(read_input(file, "a list of packages"))
     except OSError as error:
         raise UsageError(
             f"{named_at}: can't read {file}: {error.strerror}; check the path"
         ) from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{named_at}: {file} is not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise UsageError(f"{named_at}: {file}: {error}") from None
+
+
+def _from_toml(text: str, extras: tuple[str, ...]) -> Declared:
+    """By what it holds, since people rename a copy to compare it."""
+    document = tomli.loads(text)
+    is_a_lock = bool({"lock-version", "version"} & document.keys())
+    if is_a_lock and not {"package", "packages"} & document.keys():
+        raise ValueError("it lists no packages, so it may be cut short; write it again")
+    if "lock-version" in document:
+        return from_pylock(document, extras)
+    if "package" in document and "metadata" in document:
+        return from_poetry_lock(document, extras)
+    return from_uv_lock(text, extras) if is_a_lock else from_pyproject(document, extras)
 
 
 def _declared(file: Path, text: str, extras: tuple[str, ...]) -> Declared | None:
@@ -81,16 +122,24 @@ def _declared(file: Path, text: str, extras: tuple[str, ...]) -> Declared | None
     try:
         if not text.strip() and file.suffix in (".toml", ".lock", ".yml", ".yaml"):
             raise ValueError("it is empty; write it again with the tool that made it")
+        for sign, (kind, way) in _NOT_READ.items():
+            if re.search(sign, f"{file.name}\n{text}"):
+                raise ValueError(f"this is {kind}; {way}")
+        if re.search(r"(?m)^version: \d+\s+(.*\n)*?environments:", text):
+            return from_pixi_lock(file, extras)
+        if file.suffix == ".toml" or _IS_TOML.search(text):
+            return _from_toml(text, extras)
+        if extras:
+            raise ValueError("only a pyproject.toml or a lock has extras; remove the brackets")
         if is_pasted(text):
             return from_collect_env(text).declared
-        if file.suffix == ".toml" or _IS_TOML.search(text):
-            document = tomli.loads(text)
-            return from_pyproject(document, extras) if extras else from_toml(document)
+        if is_a_conda_list(text):
+            return from_conda_list(text)
+        if is_a_pip_list(text):
+            return from_pip_list(text)
         if file.suffix in (".yml", ".yaml") or re.search(r"^dependencies:", text, re.MULTILINE):
             return from_environment_yml(yaml.load(text, yaml.BaseLoader))
-        if file.suffix in (".py", ".cfg", ".json") or file.name == "Pipfile":
-            raise ValueError("this kind of file isn't read; give the output of `pip freeze`")
-    except (ValueError, yaml.YAMLError) as error:
+    except (ValueError, yaml.YAMLError, PackagingErrors) as error:
         raise UsageError(f"{file}: {' '.join(str(error).split())}") from None
     except (KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{file} is cut short or damaged, at {error}; write it again") from None
@@ -115,12 +164,16 @@ class _Reader:
         self._reading: list[Path] = []
 
     def file(self, file: Path, named_at: str, extras: tuple[str, ...] = ()) -> None:
+        if not os.path.exists(file):
+            name, named = file_and_extras(file.name)
+            file, extras = file.parent / name, (*extras, *named)
         if file.resolve() in self._reading:
             raise UsageError(f"{named_at}: {file.name} includes itself; remove the -r line")
         self._reading.append(file.resolve())
         text, found = read_text(file, named_at), self.found
         if declared := _declared(file, text, extras):
             found.python, found.cuda = found.python or declared.python, found.cuda or declared.cuda
+            found.conda = found.conda or declared.conda
             found.notes += [f"{file.name}: {note}" for note in declared.notes]
             for line in declared.lines:
                 self.line(line, str(file), file.parent)
@@ -169,6 +222,9 @@ class _Reader:
             self.file(start / line, place)
         elif local := _LOCAL.fullmatch(line.partition(" --hash")[0]):
             self._local(local, place, start)
+        elif _INDEX_OPTION.fullmatch(line) and (variant := _VARIANT.search(line)):
+            self.found.cuda = self.found.cuda or cuda_version(variant[1])
+            self.found.torch_indexes += (re.split(r"[ =]", line)[-1],)
         elif is_url(line) or _INDEX_OPTION.fullmatch(line) or name_in(line):
             self._add(line)
         elif line:
@@ -178,6 +234,7 @@ class _Reader:
             )
 
     def result(self) -> Requirements:
+        self.found.lines = tuple(dict.fromkeys(self.found.lines))
         self.found.notes = list(dict.fromkeys(self.found.notes))
         return self.found
 

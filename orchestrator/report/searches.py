@@ -96,9 +96,12 @@ def step_text(axis: str, step: BisectStep) -> str:
         if step.ratio
         else METRICS[step.metric].words[step.share < 0]
     )
-    own = [f"{name} {old} -> {new}" for name, (old, new) in step.libraries.items()]
-    through = f", through {listed(own)}" if own else ""
-    return f"{change} makes {subject_of(*step.quantity)} {way}{through}"
+    return f"{change} makes {subject_of(*step.quantity)} {way}{_through([step])}"
+
+
+def _through(steps: Iterable[BisectStep]) -> str:
+    own = {f"{name} {old} -> {new}" for s in steps for name, (old, new) in s.libraries.items()}
+    return f", through {listed(sorted(own))}" if own else ""
 
 
 def _unresolved_line(left: Unresolved, bisection: Bisection) -> str:
@@ -138,7 +141,8 @@ def bisect_lines(
             effect(finding, step.share if step.share < _MOST_OF_IT else None)
             for step, finding in found
         ]
-        yield f"{changes({axis: good}, {axis: bad})[0]} makes {listed(effects, most=4)}."
+        (change,) = changes({axis: good}, {axis: bad})
+        yield f"{change} makes {listed(effects, most=4)}{_through(step for step, _ in found)}."
         yield from filter(None, [moved_with(found[0][1])])
         yield from _about(found[0][0], bisection)
     yield from (_unresolved_line(left, bisection) for left in bisection.unresolved)

@@ -166,6 +166,8 @@ def _way_back(cause: Cause, installed: Mapping[str, str]) -> str | None:
     if cause.axis == "cudnn" and is_a_release:  # pip can't change one from a system folder
         own = (n for n in installed if n.startswith("nvidia-cudnn") and installed[n] == cause.bad)
         return next((f"pip install --no-deps {name}=={good}" for name in own), None)
+    if family(cause.axis) == "conda":
+        return f"conda install {cause.axis.removeprefix('conda.')}={good}"
     if family(cause.axis) == "build":
         return f"compile torch with {cause.axis.removeprefix('build.')}={good}"
     return line_for(cause.axis, good, None) if family(cause.axis) in ("env", "set") else None

@@ -20,6 +20,8 @@ from ..model.errors import MatrixError
 from ..model.faults import fault, retry_passing_faults
 from ..model.hosts import Host
 from ..model.recipe import Base, Recipe
+from ..model.text import digest
+from ..spec.values import is_a_dockerfile
 from ..store.files import link_or_copy
 from ..worker.protocol import Job
 from .build_network import carried_in, network_secret
@@ -33,7 +35,9 @@ from .protocol import BuildJob, Mounts
 from .worker import pack, worker_archive
 
 REPOSITORY = "torch-matrix"
-_PULLED = "torch-matrix-pulled"  # a second name, of the images that were pulled for a cell
+_PULLED = (
+    "torch-matrix-pulled"  # a second name, of the images that were pulled or built as a cell's base
+)
 _VENV_PYTHON = "/opt/matrix/venv/bin/python"
 
 
@@ -124,8 +128,29 @@ class DockerRuntime:
             self._api.remove_image(name)
         self._bases = {name: own for name, own in self._bases.items() if own.id != image["Id"]}
 
+    def _built_from(self, dockerfile: Path, refresh: bool) -> str:
+        """In its own folder, as `docker build` would. The engine's cache makes it quick again."""
+        tag = f"torch-matrix-base:{digest(str(dockerfile))}"
+        command = [*self.engine.command(), "build", "--network=host", *["--pull"] * refresh]
+        log = temporary_folder() / "log"
+        try:
+            run_logged(
+                [*command, "-t", tag, "-f", dockerfile, dockerfile.parent],
+                self.engine.variables,
+                log,
+            )
+        except MatrixError as error:
+            raise MatrixError(f"{dockerfile} doesn't build: {error}") from None
+        finally:
+            shutil.rmtree(log.parent)
+        with engine_errors(f"tag {tag}"):
+            self._api.tag(tag, _PULLED, self._api.inspect_image(tag)["Id"][-16:])
+        return tag
+
     def base(self, reference: str, refresh: bool = False) -> Base:
         with self._locks[reference]:
+            if reference not in self._bases and is_a_dockerfile(reference):
+                self._bases[reference] = self.base(self._built_from(Path(reference), refresh))
             if reference not in self._bases:
                 image = self._inspect(reference)
                 if image is None or (refresh and image["RepoDigests"]):

@@ -1,11 +1,11 @@
 """YAML -> plain data with line numbers. Scalars stay text as typed: 9.10 is not 9.1."""
 
-import json
 import re
 from typing import Any
 
 import yaml
 
+from ..model.decoding import decoded
 from ..model.errors import UsageError
 from ..model.matrix import Origin, Place
 
@@ -124,12 +124,12 @@ def read_document(data: bytes, file: str) -> tuple[Any, Origin]:
         raise UsageError(f"{file}:1: the file is over {MAX_BYTES >> 20} MiB; is it the right one?")
     reader = _Reader(file)
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = decoded(data)
+    except ValueError as error:
+        raise UsageError(f"{file}:1: {error}") from None
+    try:
         root = yaml.compose(text, Loader=_Loader)
         return root and reader.read(root, ()), Origin(file, reader.lines)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{file}:{line}: not UTF-8 text; save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, file) from None
     except yaml.reader.ReaderError as error:

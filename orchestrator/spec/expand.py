@@ -14,7 +14,7 @@ from ..model.errors import UsageError
 from ..model.matrix import Matrix
 from ..model.runtimes import AUTO, uses_images
 from .conditions import wanted_values
-from .values import cudnn_version, is_nvcr, numbers
+from .values import cudnn_version, is_a_dockerfile, is_nvcr, numbers
 
 MAX_CELLS = 100_000
 AxisValues = Mapping[str, str]
@@ -69,7 +69,7 @@ def request_for(pairs: NamedValues, auto_runtime: str) -> Request:
     request = _as_written(typed)
     runtime = auto_runtime if request.runtime == AUTO else request.runtime
     base = request.base if uses_images(runtime) else None
-    if is_nvcr(base) and not typed.keys() & {"torch", "install"}:
+    if (is_nvcr(base) or is_a_dockerfile(base)) and not typed.keys() & {"torch", "install"}:
         request = replace(request, install="preinstalled")
     if request.install == "overlay" and "torch" not in typed:
         request = replace(request, install="preinstalled")

@@ -107,6 +107,13 @@ def _entry(raw: EntrySchema, place: Place, origin: Origin) -> Entry:
     return entry
 
 
+def _sees_its_folder(raw: MatrixSchema) -> bool:
+    """A command does, unless its files are listed, or another machine is to run it."""
+    has_a_command = any(entry.command or entry.serve for entry in raw.benchmarks)
+    by_default = has_a_command and not (raw.files or raw.hosts)
+    return by_default if raw.whole_folder is None else raw.whole_folder
+
+
 def _check_axes(matrix: Matrix) -> None:
     error = matrix.origin.error
     for axis, given in matrix.axes.items():
@@ -229,7 +236,7 @@ def matrix_of(
         build_on=raw.build_on,
         registry=raw.registry,
         folder=raw.folder,
-        whole_folder=raw.whole_folder,
+        whole_folder=_sees_its_folder(raw),
         borrow_from=tuple(raw.borrow_from),
     )
     _check_axes(matrix)

@@ -78,7 +78,7 @@ class MatrixSchema(_Strict):
     requirements: list[str] | str = []
     borrow_from: Texts = []
     folder: str = "."
-    whole_folder: bool = False
+    whole_folder: bool | None = None
     files: Texts = []
     writable: Texts = []
     data: dict[str, str] = {}

@@ -9,7 +9,16 @@ from typing import Literal
 from packaging.utils import canonicalize_name
 
 from ..model.axes import FAMILIES, PLAIN, Axes, kind_of, members
-from ..model.axis_kinds import AXIS_KINDS, BUNDLED, DEFAULT, LISTED, NONE, UNSET, AxisKind
+from ..model.axis_kinds import (
+    AXIS_KINDS,
+    BUNDLED,
+    DEFAULT,
+    DOCKERFILE,
+    LISTED,
+    NONE,
+    UNSET,
+    AxisKind,
+)
 from ..model.errors import suggest
 from ..worker.settings import AXIS_SETTINGS, ON_OR_OFF
 
@@ -68,6 +77,10 @@ def image_in(value: str) -> tuple[str, str] | None:
     """The image and the folder of image:NAME#FOLDER, which may follow a version and an @."""
     match = re.fullmatch(r"(?:\d[\w.+!-]*@)?image:([^#]+)#?(.*)", value)
     return (match[1], match[2]) if match else None
+
+
+def is_a_dockerfile(base: str | None) -> bool:
+    return bool(re.fullmatch(DOCKERFILE, base or ""))
 
 
 def is_nvcr(base: str | None) -> bool:
@@ -156,7 +169,7 @@ def axis_problem(axis: str) -> str | None:
         return f'"{name}" is not a variable name; use letters, digits and _'
     if named == "library" and not re.fullmatch(r"(?!.*\.so\b)[\w+-][\w+.-]*", name):
         return f'"{name}" is not a library\'s name; for libNAME.so.1, write lib.NAME'
-    if named == "package":
+    if named == "package" and not (kind == "conda" and name.startswith("_")):
         if not _PACKAGE.fullmatch(name):
             return f'"{name}" is not a package name; use letters, digits, ., _ and -'
         if canonicalize_name(name) == "torch":

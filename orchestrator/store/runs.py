@@ -79,9 +79,16 @@ class RunFolder:
     def append(self, *events: StoredEvent) -> None:
         append_lines(self.path / "events.jsonl", [_line(event) for event in events])
 
+    def _make(self) -> None:
+        """A folder of results that is made here ignores itself in git."""
+        is_new = not self.path.parent.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        if is_new:
+            (self.path.parent / ".gitignore").write_text("*\n")
+
     def write(self, run: Run) -> None:
         """A whole run at once. The header goes last, so a half-written one isn't a run."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        self._make()
         for fingerprint in run.fingerprints.values():
             self.save_fingerprint(fingerprint)
         (self.path / "events.jsonl").unlink(missing_ok=True)
@@ -114,7 +121,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
+        self._make()
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
         except Timeout:

@@ -47,7 +47,9 @@ def _summarize(run: Run) -> Summary:
             if result.status == "ok" and not (result.profiled or result.doubt):
                 own = costs[process.cell][name]
                 # A run that a later version resumed holds figures of two ways.
-                own[:] = [*(each for each in own if each.way == result.way), result]
+                if own and own[-1].way != result.way:
+                    own.clear()
+                own.append(result)
     pinned = {n for t in header.tasks for n in t.reports if t.asks_for_pinning}
     unpinned = set() if header.options.pin else pinned
     cells = []

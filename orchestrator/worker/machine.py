@@ -68,6 +68,16 @@ def _contents_digest(info: Path) -> str:
     return hashlib.sha256("\n".join(sorted(shipped)).encode()).hexdigest()[:12]
 
 
+def _of_conda() -> dict[str, str]:
+    """Its packages that are not Python's, which no dist-info tells of."""
+    named = (
+        file.stem.rsplit("-", 2) for file in Path(sys.base_prefix).glob("conda-meta/*-*-*.json")
+    )
+    return {
+        name: f"{version}={build}" for name, version, build in sorted(named) if "py" not in build
+    }
+
+
 def facts(compiled: Collection[str]) -> Fingerprint:
     """`compiled` names the packages whose version doesn't tell their builds apart."""
     packages: dict[str, str] = {}
@@ -87,4 +97,5 @@ def facts(compiled: Collection[str]) -> Fingerprint:
         "cpu_quota": cpu_quota(),
         "packages": dict(sorted(packages.items())),
         "contents": contents,
+        "conda": _of_conda(),
     }

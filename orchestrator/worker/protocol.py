@@ -370,6 +370,7 @@ class Fingerprint(TypedDict, total=False):
     driver: str
     packages: dict[str, str]
     contents: dict[str, str]  # a digest of the files of packages whose version doesn't say enough
+    conda: dict[str, str]  # VERSION=BUILD, of conda's packages that are not Python's
     variables: dict[str, str]  # those that bear on speed
     variables_at_exit: dict[str, str]
     torch: str | None

@@ -74,7 +74,7 @@ def workflow(project, *options):
 def test_the_workflows_own_steps_put_the_verdict_in_the_summary(project, pull_request, tmp_path):
     pull_request(cost=20, depth=2)
     steps = workflow(project)["jobs"]["compare"]["steps"]
-    assert sum(step.get("uses", "").startswith("actions/cache/") for step in steps) == 2
+    assert sum(step.get("uses", "").startswith("actions/cache/") for step in steps) == 1
     matrix = project.write(
         "../bin/matrix", f'#!/bin/sh\nexec {sys.executable} -m orchestrator "$@"'
     )

@@ -18,11 +18,17 @@ PYPROJECT = """
     """
 UV_LOCK = """
     version = 1
+    requires-python = ">=3.9"
+    [[package]]
+    name = "tqdm"
+    version = "4.67.1"
+    source = { registry = "https://pypi.org/simple" }
     [[package]]
     name = "demo"
     version = "1"
     source = { editable = "." }
     dependencies = [{ name = "torch" }, { name = "colorama", marker = "sys_platform == 'win32'" }]
+    optional-dependencies = { train = [{ name = "tqdm" }] }
     dev-dependencies = { dev = [{ name = "pytest" }] }
     [[package]]
     name = "torch"
@@ -32,7 +38,7 @@ UV_LOCK = """
     [[package]]
     name = "six"
     version = "1.16.0"
-    source = { git = "https://example.com/six?branch=main#abc123" }
+    source = { git = "https://example.com/six?branch=main#0123456789012345678901234567890123456789" }
     [[package]]
     name = "colorama"
     version = "0.4.6"
@@ -54,6 +60,11 @@ ENVIRONMENT = """
       - pip:
           - six==1.16.0
     """
+PYLOCK = 'lock-version = "1.0"\ncreated-by = "pip"\n' + "".join(
+    f'[[packages]]\nname = "{name}"\nversion = "{version}"\n'
+    f'sdist = {{url = "https://example.com/{name}-{version}.tar.gz", hashes = {{sha256 = "00"}}}}\n'
+    for name, version in (("six", "1"), ("torch", "2.6.0"))
+)
 FREEZE = """
     -e .[train]
     numpy @ file:///croot/numpy_1708/work/dist/numpy-1.26.4-cp311-cp311-linux_x86_64.whl#sha256=0
@@ -76,27 +87,27 @@ def read(folder, name, text):
             "uv.lock",
             UV_LOCK,
             [
-                "colorama==0.4.6 ; ((sys_platform == 'win32'))",
-                "six @ git+https://example.com/six@abc123",
+                "colorama==0.4.6 ; sys_platform == 'win32'",
+                "six @ git+https://example.com/six@0123456789012345678901234567890123456789",
             ],
         ),
-        ("environment.yml", ENVIRONMENT, ["numpy==1.26.*", "six==1.16.0"]),
+        ("environment.yml", ENVIRONMENT, ["six==1.16.0"]),
         (
             "pylock.toml",
-            'lock-version = "1.0"\npackages = [{name = "six", version = "1"}, '
-            '{name = "torch", version = "2.6.0"}]',
+            PYLOCK,
             ["six==1"],
         ),
         (
             "pyproject.toml",
             '[tool.poetry.dependencies]\npython = "^3.10"\nsix = "^1.2"\ntorch = "2.6.0"',
-            ["six>=1.2,==1.*"],
+            ["six<2.0,>=1.2"],
         ),
     ],
 )
 def test_a_files_name_never_becomes_a_package(tmp_path, name, text, lines):
     found = read(tmp_path, name, text)
-    assert (list(found.lines), found.torch) == (lines, "2.6.0")
+    assert list(found.lines) == lines
+    assert found.torch == (None if name == "environment.yml" else "2.6.0")
 
 
 def test_a_freeze_keeps_hashes_and_what_no_axis_supplies(tmp_path):

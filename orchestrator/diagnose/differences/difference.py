@@ -1,6 +1,6 @@
 """Two sides, what differs between them, and the cells that lie between. Pure."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...model.answer import Account
@@ -30,6 +30,7 @@ class Side:
     axes: Mapping[str, str]
     facts: Mapping[str, str] = field(default_factory=dict)  # of a machine that isn't here
     is_a_cell: bool = False  # of the user's matrix, if there is one, and so with its requirements
+    notes: Sequence[str] = ()  # on how it was read
     is_pasted: bool = False  # and so it lists only some of its packages
     # Once it has run:
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
@@ -38,6 +39,7 @@ class Side:
     required: Collection[str] = ()  # by those
     settings: Mapping[str, str] = field(default_factory=dict)
     variables_read: Collection[str] = ()
+    conda_loaded: Collection[str] = ()  # conda's packages whose libraries it loaded
     image_variables: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -98,7 +98,22 @@ def _libraries(good: Side, bad: Side, on_gpu: bool, known: Collection[str]) -> I
     return SharedLibraries(good, bad).differences(known) if good.image and bad.image else ()
 
 
-_FINDERS: Sequence[Finder] = (_variables, _settings, _packages, _cudnn, _libraries)
+def _conda(good: Side, bad: Side, on_gpu: bool, known: Collection[str]) -> Iterator[Difference]:
+    """Libraries that both sides have from conda, and that the workload loads."""
+    changed = changed_facts(*(side.fingerprint.get("conda", {}) for side in (good, bad)))
+    for name, (old, new) in sorted(changed.items()):
+        if (
+            old
+            and new
+            and name in {*good.conda_loaded, *bad.conda_loaded}
+            and f"conda.{name}" not in known
+        ):
+            before, after = (value.partition("=")[0] for value in (old, new))
+            labels = (old, new) if before == after else (before, after)
+            yield Difference(f"conda.{name}", *labels, {f"conda.{name}": (old, new)})
+
+
+_FINDERS: Sequence[Finder] = (_variables, _settings, _packages, _cudnn, _libraries, _conda)
 
 
 def _facts_left(good: Side, bad: Side) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
@@ -94,6 +95,20 @@ class _Packages(Range):
             newest = versions.package_version(name, "latest", self._python, self._indexes)
             return newest if good < bad < Version(newest) else None
         return None
+
+
+class _CondaPackages(Range):
+    def _published(self) -> Iterator[Route]:
+        from ...build.conda import Conda, records_of
+
+        own = self._testbed.enter([self.cell(self.ends[0])])[0].environment
+        if not own or DEFAULT in self.ends:
+            yield self.ends
+            return
+        records = records_of(Path(own.python).resolve())
+        offered = Conda(self._testbed.machine.cache).offered(self.axis.partition(".")[2], records)
+        versions = (str(record.version) for record in offered)
+        yield between.ordered(*self.ends, filter(values.numbers, versions), values.numbers)
 
 
 class _Pythons(Range):
@@ -323,6 +338,7 @@ class _Torches(_Commits):
 # By the kind of axis.
 RANGES: dict[str, Callable[..., Range]] = {
     "pip": _Packages,
+    "conda": _CondaPackages,
     "python": _Pythons,
     "base": _Images,
     **dict.fromkeys(LIBRARIES, _Libraries),

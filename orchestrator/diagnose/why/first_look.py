@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import median
 
 from ...build.cells import announce
@@ -79,11 +80,26 @@ def _variables_of_the_image(testbed: Testbed, side: Side) -> dict[str, str]:
     return {name: shown(name, value) for name, value in variables.items()}
 
 
+def _conda_packages_loaded(seen: Outcome) -> set[str]:
+    """Each record lists its package's files."""
+    paths = [Path(real) for real, _ in seen.fingerprint.get("shared_libraries", {}).values()]
+    found = set()
+    for prefix in {p.parents[1] for p in paths if (p.parents[1] / "conda-meta").is_dir()}:
+        own = [f'"lib/{path.name}"' for path in paths if path.parents[1] == prefix]
+        for record in prefix.glob("conda-meta/*.json"):
+            name = record.stem.rsplit("-", 2)[0]
+            if name in seen.fingerprint.get("conda", {}):
+                text = record.read_text(encoding="utf-8")
+                found |= {name} if any(file in text for file in own) else set()
+    return found
+
+
 def _as_seen(testbed: Testbed, side: Side, seen: Outcome, packages: ByName) -> Side:
     profiles, has_torch = seen.profiles.values(), bool(seen.fingerprint.get("torch"))
     return replace(
         side,
         fingerprint=seen.fingerprint,
+        conda_loaded=_conda_packages_loaded(seen),
         image_variables=_variables_of_the_image(testbed, side),
         packages=as_they_apply(packages, seen.fingerprint.get("python", "")),
         imported={name for each in profiles for name in each.imported}
@@ -152,6 +168,7 @@ def _or_as_a_whole(testbed: Testbed, draft: Draft, by_steps: list[Outcome]) -> l
 
 def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     """From then on, the testbed follows the symptom that showed, by steps if there are any."""
+    testbed.note(*dict.fromkeys(note for side in draft.sides for note in side.notes))
     if (ends := [side.axes for side in draft.sides])[0] == ends[1]:
         return FirstLook(draft.sides)
     testbed.cells.set_ends(ends)

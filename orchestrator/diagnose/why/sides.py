@@ -13,20 +13,22 @@ from ...model.axis_kinds import UNSET, WORKING_TREE
 from ...model.errors import MatrixError, UsageError
 from ...model.matrix import Matrix
 from ...plan.requirements import read_file, read_text, usual_file
+from ...report.wording import sentence
 from ...resolve.project import working_tree
 from ...spec import points
-from ...spec.dependencies import COMES_WITH_TORCH
+from ...spec.dependencies import COMES_WITH_TORCH, file_and_extras
 from ...spec.dependencies.collect_env import Pasted, from_collect_env, is_pasted
 from ...spec.expand import baseline_of
 from ...spec.tables import release_of
-from ...spec.values import is_path, numbers, parse_torch, value_problem
+from ...spec.values import is_path, numbers, package_of, parse_torch, value_problem
 from ..differences.difference import Side
 from . import activation
 
 FORMS = (
     "A side is a venv or conda folder, an interpreter, nvcr:25.03, image:REF, git:REF, a setup's "
     "name, axis values such as torch=2.6.0,cudnn=9.5, or a file: requirements, pip freeze, "
-    "pyproject.toml, uv.lock, pylock.toml, environment.yml, or the output of collect_env"
+    "pyproject.toml, a lock, environment.yml, a Dockerfile, or what collect_env, `pip list`, "
+    "`conda list` or a library's own report printed"
 )
 _AXIS_VALUES = re.compile(r"[a-z][\w.-]*=")
 
@@ -52,33 +54,46 @@ def _from_paste(pasted: Pasted) -> Side:
     version = torch.text if torch.kind == "release" else pasted.torch
     axes = {
         "torch": version,
-        "cuda": pasted.cuda,
+        **({"cuda": pasted.cuda} if pasted.cuda else {}),
         **({"python": pasted.python} if pasted.python else {}),
     }
     if torch.kind == "ref":
         axes["install"] = "source"
     release = release_of(version)
-    cudnn = packages.get(f"nvidia-cudnn-cu{pasted.cuda.partition('.')[0]}")
-    if cudnn and release and release.variants.get(pasted.cuda, cudnn) != cudnn:
+    cudnn = packages.get(package_of("cudnn", pasted.cuda))
+    if cudnn and release and release.variants.get(pasted.cuda or "", cudnn) != cudnn:
         axes["cudnn"] = cudnn
     for name in (name for name in packages if not COMES_WITH_TORCH.fullmatch(name)):
         axes[f"pip.{name}"] = packages[name]
-    return Side(axes, pasted.machine, is_pasted=True)
+    return Side(
+        axes,
+        pasted.machine,
+        notes=[sentence(f"In a report, {n}") for n in pasted.notes],
+        is_pasted=True,
+    )
 
 
 def _from_file(label: str, file: Path, machine: Machine) -> Side:
+    if not file.exists():  # its name has extras after it
+        return _from_requirements(label, file)
     with file.open("rb") as stream:
         is_a_program = os.access(file, os.X_OK) and stream.read(4).startswith((b"\x7fELF", b"#!"))
     if is_a_program:
         return Side(_installed(file, machine))
-    if is_pasted(text := read_text(file, label)):
+    if re.search(r"(?m)^FROM +\S", text := read_text(file, label)):
+        return Side({"base": str(file), "install": "preinstalled"})
+    if is_pasted(text):
         try:
             return _from_paste(from_collect_env(text))
         except ValueError as error:
             raise UsageError(str(error)) from None
-    needs = read_file(file, label)
-    if not (needs.lines or needs.wheels or needs.of_torch or text.strip()):
+    if not text.strip() and file.suffix not in (".toml", ".lock", ".yml", ".yaml"):
         raise UsageError("that file is empty")
+    return _from_requirements(label, file)
+
+
+def _from_requirements(label: str, file: Path) -> Side:
+    needs = read_file(file, label)
     named = {"torch": needs.torch, "cuda": needs.torch and needs.cuda, "python": needs.python}
     return Side({"requirements": str(file), **{a: v for a, v in named.items() if v}})
 
@@ -122,7 +137,7 @@ def _read(
         return Side(points.named_point([text], "axis values", matrix or blank), is_a_cell=True)
     if os.path.isdir(path):
         return Side(_from_folder(path, both, machine))
-    if os.path.exists(path):
+    if os.path.exists(path) or os.path.isfile(file_and_extras(str(path))[0]):
         return _from_file(text, path, machine)
     if re.fullmatch(r"python[\d.]*", text) and (found := shutil.which(text)):
         return Side(_installed(Path(found), machine))

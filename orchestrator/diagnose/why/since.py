@@ -48,7 +48,7 @@ def _has_values_between(axis: str, ends: Sequence[str], may_compile: bool) -> bo
     if family(axis) in ("project", "source"):
         return True
     are_versions = all(numbers(end) and not (is_path(end) or image_in(end)) for end in ends)
-    return family(axis) in ("pip", *LIBRARIES, "cuda", "python") and are_versions
+    return family(axis) in ("pip", "conda", *LIBRARIES, "cuda", "python") and are_versions
 
 
 def held_at(axis: str, account: Account, found: Differences, may_compile: bool) -> dict[str, str]:

@@ -1,167 +1,208 @@
-"""pyproject.toml, and the locks of uv, Poetry and pip. Each raises ValueError with the cause."""
+"""pyproject.toml, poetry.lock and pylock.toml. Each raises ValueError with the cause."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from packaging.dependency_groups import resolve_dependency_groups
+from packaging.markers import Marker
+from packaging.pylock import Pylock, PylockValidationError
 from packaging.utils import canonicalize_name
 
-from . import Declared
+from . import Declared, name_in, note_on_extras, requirement_in
 
 Table = Mapping[str, Any]
 
-_HASHES = "the lock's versions are kept, but its hashes were dropped"
-_OWN_CODE = "the project itself is not installed, so its code must be under `files`"
+HASHES = "the lock's versions are kept, but its hashes were dropped"
+OWN_CODE = "the project itself is not installed, so its code must be in its folder or under `files`"
 
 
-def _poetry_line(name: str, wanted: Any) -> str:
-    table = wanted[0] if isinstance(wanted, list) else wanted
-    if isinstance(table, dict) and "git" in table:
-        ref = next((f"@{table[key]}" for key in ("rev", "tag", "branch") if key in table), "")
-        return f"{name} @ git+{table['git']}{ref}"
-    if isinstance(table, dict) and "path" in table:
-        return f"-e {table['path']}"
-    text = (table["version"] if isinstance(table, dict) else table).replace(" ", "")
-    if ranged := re.fullmatch(r"([~^])([\d.]+)", text):
-        parts = ranged[2].split(".")
-        kept = 2 if ranged[1] == "~" or parts[0] == "0" else 1
-        return f"{name}>={ranged[2]},=={'.'.join(parts[:kept])}.*"
-    return name + ("" if text == "*" else f"=={text}" if text[0].isdigit() else text)
+def _by_name(table: Table) -> dict[str, Any]:
+    return {canonicalize_name(name): value for name, value in table.items()}
 
 
-def _sourced(line: str, sources: Table) -> str:
+def _poetry_lines(name: str, wanted: Any, indexes: Table) -> Iterator[str]:
+    from poetry.core.factory import Factory
+
+    for each in wanted if isinstance(wanted, list) else [wanted]:
+        if isinstance(each, dict) and "path" in each:
+            yield f"-e {each['path']}"
+            continue
+        if isinstance(each, dict) and each.get("source") in indexes:
+            yield f"--extra-index-url {indexes[each['source']]}"
+        if not name_in(line := Factory.create_dependency(name, each).to_pep_508()):
+            raise ValueError(
+                f"no requirement can say what it wants of {name}; give its poetry.lock"
+            )
+        yield str(requirement_in(line))
+
+
+def _from_poetry(poetry: Table, chosen: Sequence[str]) -> Declared:
+    main = _by_name(poetry.get("dependencies", {}))
+    offered = {
+        name: _by_name(g.get("dependencies", {})) for name, g in poetry.get("group", {}).items()
+    }
+    offered |= {"dev": _by_name(poetry["dev-dependencies"])} if "dev-dependencies" in poetry else {}
+    for extra, names in poetry.get("extras", {}).items():
+        offered[extra] = {n: main[n] for n in map(canonicalize_name, names) if n in main}
+    notes = note_on_extras(offered, chosen)
+    wanted = {n: w for n, w in main.items() if not (isinstance(w, dict) and w.get("optional"))}
+    wanted |= {n: w for e in chosen for n, w in _by_name(offered)[canonicalize_name(e)].items()}
+    indexes = {
+        source["name"]: source["url"] for source in poetry.get("source", ()) if "url" in source
+    }
+    lines = (
+        _poetry_lines(name, each, indexes) for name, each in wanted.items() if name != "python"
+    )
+    return Declared(tuple(line for own in lines for line in own), notes=notes)
+
+
+def _sourced(line: str, uv: Table, chosen: Sequence[str]) -> Iterator[str]:
     """An index may have another project under the name of one that uv takes from elsewhere."""
-    name = re.split(r"[^\w.-]", line)[0]
-    source = {canonicalize_name(n): s for n, s in sources.items()}.get(canonicalize_name(name))
-    if not isinstance(source, dict) or "index" in source:
-        return line
-    if "url" in source:
-        return f"{name} @ {source['url']}"
+    name = name_in(line) or ""
+    listed = _by_name(uv.get("sources", {})).get(name, [])
+    fitting = (
+        source
+        for source in (listed if isinstance(listed, list) else [listed])
+        if source.get("extra", source.get("group")) in (None, *chosen)
+        and ("marker" not in source or Marker(source["marker"]).evaluate())
+    )
+    source: dict[str, Any] = next(fitting, {})
     if "workspace" in source:
         raise ValueError(f"{name} is a member of a uv workspace; give the workspace's uv.lock")
-    return _poetry_line(name, source)
+    if "index" in source:
+        (url,) = (index["url"] for index in uv["index"] if index.get("name") == source["index"])
+        yield from (f"--extra-index-url {url}", line)
+    elif own := {
+        key: value for key, value in source.items() if key not in ("marker", "extra", "group")
+    }:
+        yield from _poetry_lines(name, own, {})
+    else:
+        yield line
 
 
-def from_pyproject(document: Table, extras: tuple[str, ...] = ()) -> Declared:
+def _with_its_own_extras(lines: Sequence[str], project: Table) -> Iterator[str]:
+    """As in all = ["demo[train]"]. An index may have another project of its name."""
+    optional, seen = _by_name(project.get("optional-dependencies", {})), set[str]()
+    for line in (queue := list(lines)):
+        asked = requirement_in(line)
+        if asked and canonicalize_name(asked.name) == canonicalize_name(project.get("name", "")):
+            for extra in sorted(set(map(canonicalize_name, asked.extras)) - seen):
+                seen.add(extra)
+                queue += optional.get(extra, ())
+        else:
+            yield line
+
+
+def from_pyproject(document: Table, chosen: Sequence[str] = ()) -> Declared:
     project, tools = document.get("project", {}), document.get("tool", {})
-    if "dependencies" in project.get("dynamic", ()) and "poetry" not in tools:
+    if "poetry" in tools and "dependencies" not in project:
+        return _from_poetry(tools["poetry"], chosen)
+    if not project and "dependency-groups" not in document:
+        raise ValueError("it has no [project] table; give a requirements file or a lock")
+    main = list(project.get("dependencies", ()))
+    if "dependencies" in project.get("dynamic", ()):
         files = tools.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file")
         if not files:
             raise ValueError("its dependencies are dynamic; give a requirements file or a lock")
-        return Declared(
-            tuple(f"-r {file}" for file in ([files] if isinstance(files, str) else files))
-        )
-    if not project and "poetry" not in tools:
-        raise ValueError("it has no [project] table; give a requirements file or a lock")
-    optional = project.get("optional-dependencies", {})
-    lines = [*project.get("dependencies", ()), *(r for e in extras for r in optional.get(e, ()))]
-    lines = [_sourced(line, tools.get("uv", {}).get("sources", {})) for line in lines]
-    for name, wanted in () if lines else tools.get("poetry", {}).get("dependencies", {}).items():
-        if name != "python" and not (isinstance(wanted, dict) and wanted.get("optional")):
-            lines.append(_poetry_line(name, wanted))
-    return Declared(tuple(lines))
+        main = [f"-r {file}" for file in ([files] if isinstance(files, str) else files)]
+    groups = document.get("dependency-groups", {})
+    offered = {name: resolve_dependency_groups(groups, name) for name in groups}
+    offered |= project.get("optional-dependencies", {})
+    notes = note_on_extras(
+        {n: [name_in(r) or r for r in own] for n, own in offered.items()}, chosen
+    )
+    more = (line for name in chosen for line in _by_name(offered)[canonicalize_name(name)])
+    uv = tools.get("uv", {})
+    indexes = [
+        f"--extra-index-url {i['url']}" for i in uv.get("index", ()) if not i.get("explicit")
+    ]
+    lines = _with_its_own_extras([*main, *more], project)
+    sourced = (each for line in lines for each in _sourced(line, uv, chosen))
+    return Declared(tuple(dict.fromkeys([*indexes, *sourced])), notes=notes)
 
 
-def _with_marker(line: str, marker: str | None) -> str:
+def _with_marker(line: str, marker: object) -> str:
     return f"{line} ; {marker}" if marker else line
 
 
-def _is_the_projects(package: Table) -> bool:
-    return bool({"editable", "virtual", "directory"} & package.get("source", {}).keys())
+def _needed_by(names: Sequence[str], packages: Sequence[Table]) -> set[str]:
+    """Directly or not."""
+    found = {canonicalize_name(name.split()[0].partition("[")[0]) for name in names}
+    while True:
+        own = (p for p in packages if canonicalize_name(p["name"]) in found)
+        more = {canonicalize_name(name) for p in own for name in p.get("dependencies", {})}
+        if more <= found:
+            return set(found)
+        found |= more
 
 
-def _uv_line(package: Table) -> str:
-    name, source = package["name"], package.get("source", {})
-    if "git" in source:
-        repository, *_, commit = re.split("[?#]", source["git"])
-        return f"{name} @ git+{repository}@{commit}"
-    if "url" in source:
-        return f"{name} @ {source['url']}"
-    return str(source.get("path") or f"{name}=={package['version']}")
+def from_poetry_lock(document: Table, chosen: Sequence[str] = ()) -> Declared:
+    from poetry.core.version.markers import parse_marker
 
-
-def _needed(packages: list[Table]) -> Iterator[tuple[Table, str | None]]:
-    """What `uv sync` installs, less development groups: each with the marker on the way to it."""
-    own = [package for package in packages if _is_the_projects(package)]
-    queue: list[tuple[Table, tuple[str, ...], frozenset[str]]] = [
-        (package, (), frozenset()) for package in own or packages
-    ]
-    seen: dict[tuple[int, tuple[str, ...]], list[frozenset[str]]] = {}
-    for package, extras, markers in queue:
-        earlier = seen.setdefault((id(package), extras), [])
-        if any(known <= markers for known in earlier):
+    packages, extras, lines = document.get("package", ()), _by_name(document.get("extras", {})), []
+    offered: dict[str, list[str]] = {name: list(own) for name, own in extras.items()}
+    for package in packages:
+        own = package.get("groups") or [package.get("category", "main")]
+        for group in own if "main" not in own else ():
+            offered.setdefault(group, []).append(package["name"])
+    notes, wanted = note_on_extras(offered, chosen), set(map(canonicalize_name, chosen))
+    by_extras = _needed_by([name for e in wanted for name in extras.get(e, ())], packages)
+    for package in packages:
+        groups = package.get("groups") or [package.get("category", "main")]
+        if not (
+            group := next((g for g in groups if canonicalize_name(g) in {"main", *wanted}), None)
+        ):
             continue
-        earlier.append(markers)
-        yield package, " and ".join(f"({marker})" for marker in sorted(markers)) or None
-        optional = package.get("optional-dependencies", {})
-        for edge in [
-            *package.get("dependencies", ()),
-            *(d for e in extras for d in optional.get(e, ())),
-        ]:
-            named = {key: edge[key] for key in ("name", "version", "source") if key in edge}
-            further = markers | ({edge["marker"]} if "marker" in edge else set())
-            for other in (p for p in packages if all(p.get(k) == v for k, v in named.items())):
-                queue.append((other, tuple(edge.get("extra", ())), further))
-
-
-def from_uv_lock(document: Table) -> Declared:
-    packages = document.get("package", [])
-    ways: dict[str, list[str | None]] = {}
-    for package, marker in _needed(packages):
-        if not _is_the_projects(package):
-            ways.setdefault(_uv_line(package), []).append(marker)
-    lines = [
-        _with_marker(
-            line, None if None in own else " or ".join(f"({m})" for m in dict.fromkeys(own))
-        )
-        for line, own in ways.items()
-    ]
-    has_code = any("virtual" not in p["source"] for p in packages if _is_the_projects(p))
-    return Declared(tuple(lines), notes=(_HASHES, *([_OWN_CODE] if has_code else [])))
-
-
-def from_poetry_lock(document: Table) -> Declared:
-    lines = []
-    for package in document.get("package", ()):
-        source, markers = package.get("source", {}), package.get("markers")
-        commit = source.get("resolved_reference")
+        text = package.get("markers", "")
+        marker = parse_marker(text.get(group, "") if isinstance(text, dict) else text)
+        is_chosen = marker.only("extra").validate({"extra": wanted})
+        if package.get("optional") and marker.only("extra").is_any():  # as older locks have it
+            is_chosen = canonicalize_name(package["name"]) in by_extras or group != "main"
+        source = package.get("source", {})
+        url, commit = source.get("url"), source.get("resolved_reference")
         line = {
-            "git": f"{package['name']} @ git+{source.get('url')}@{commit}",
-            "url": f"{package['name']} @ {source.get('url')}",
-            "file": source.get("url"),
-            "directory": f"-e {source.get('url')}",
+            "git": f"{package['name']} @ git+{url}@{commit}",
+            "url": f"{package['name']} @ {url}",
+            "file": url,
+            "directory": f"-e {url}",
         }.get(source.get("type"), f"{package['name']}=={package['version']}")
-        if "main" in package.get("groups", ["main"]) and not package.get("optional"):
+        if is_chosen:
+            lines += [f"--extra-index-url {url}"] if source.get("type") == "legacy" else []
+            lines.append(_with_marker(line, str(marker.without_extras())))
+    return Declared(tuple(dict.fromkeys(lines)), notes=(HASHES, *notes))
+
+
+def from_pylock(document: Table, chosen: Sequence[str] = ()) -> Declared:
+    try:
+        lock = Pylock.from_dict(document)
+    except PylockValidationError as error:
+        raise ValueError(f"it is no valid pylock.toml: {error}; write it again") from None
+    offered = {*(lock.extras or ()), *(lock.dependency_groups or ())} - {
+        *(lock.default_groups or ())
+    }
+    notes, lines = [HASHES, *note_on_extras(dict.fromkeys(offered, ("...",)), chosen)], []
+    asked = {
+        "extras": frozenset(chosen),
+        "dependency_groups": frozenset([*chosen, *(lock.default_groups or ())]),
+    }
+    for package in lock.packages:
+        marker, vcs, archive = package.marker, package.vcs, package.archive
+        if marker and any(key in str(marker) for key in asked):  # which no installer could read
+            if not marker.evaluate(asked, "lock_file"):
+                continue
+            marker = None
+        if package.directory:
+            notes.append(OWN_CODE)
+        elif vcs:
             lines.append(
-                _with_marker(line, markers.get("main") if isinstance(markers, dict) else markers)
+                _with_marker(f"{package.name} @ {vcs.type}+{vcs.url}@{vcs.commit_id}", marker)
             )
-    return Declared(tuple(lines), notes=(_HASHES,))
-
-
-def from_pylock(document: Table) -> Declared:
-    lines, notes = [], [_HASHES]
-    for package in document.get("packages", ()):
-        name, vcs, archive = package["name"], package.get("vcs"), package.get("archive")
-        if "directory" in package:
-            notes.append(_OWN_CODE)
-            continue
-        if vcs:
-            line = f"{name} @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}"
         elif archive:
-            line = f"{name} @ {archive['url']}" if "url" in archive else archive["path"]
+            lines.append(
+                _with_marker(f"{package.name} @ {archive.url}", marker)
+                if archive.url
+                else str(archive.path)
+            )
         else:
-            line = f"{name}=={package['version']}"
-        lines.append(_with_marker(line, package.get("marker")))
+            lines.append(_with_marker(f"{package.name}=={package.version}", marker))
     return Declared(tuple(lines), notes=tuple(dict.fromkeys(notes)))
-
-
-def from_toml(document: Table) -> Declared:
-    """By what it holds, since people rename a copy to compare it."""
-    is_a_lock = bool({"lock-version", "version"} & document.keys())
-    if is_a_lock and not {"package", "packages"} & document.keys():
-        raise ValueError("it lists no packages, so it may be cut short; write it again")
-    if "lock-version" in document:
-        return from_pylock(document)
-    if "package" in document and "metadata" in document:
-        return from_poetry_lock(document)
-    return from_uv_lock(document) if "version" in document else from_pyproject(document)
