@@ -62,7 +62,7 @@ ENVIRONMENT = """
     """
 PYLOCK = 'lock-version = "1.0"\ncreated-by = "pip"\n' + "".join(
     f'[[packages]]\nname = "{name}"\nversion = "{version}"\n'
-    f'sdist = {{url = "https://example.com/{name}-{version}.tar.gz", hashes = {{sha256 = "00"}}}}\n'
+    f'sdist = {{url = "https://a.test/{name}-{version}.tar.gz", hashes = {{sha256 = "00"}}}}\n'
     for name, version in (("six", "1"), ("torch", "2.6.0"))
 )
 FREEZE = """

@@ -168,7 +168,9 @@ def _or_as_a_whole(testbed: Testbed, draft: Draft, by_steps: list[Outcome]) -> l
 
 def first_look(testbed: Testbed, draft: Draft) -> FirstLook:
     """From then on, the testbed follows the symptom that showed, by steps if there are any."""
-    testbed.note(*dict.fromkeys(note for side in draft.sides for note in side.notes))
+    for note in dict.fromkeys(note for side in draft.sides for note in side.notes):
+        testbed.progress.say(note)  # now, since it may be why neither side runs
+        testbed.note(note)
     if (ends := [side.axes for side in draft.sides])[0] == ends[1]:
         return FirstLook(draft.sides)
     testbed.cells.set_ends(ends)

@@ -95,7 +95,8 @@ def _from_file(label: str, file: Path, machine: Machine) -> Side:
 def _from_requirements(label: str, file: Path) -> Side:
     needs = read_file(file, label)
     named = {"torch": needs.torch, "cuda": needs.torch and needs.cuda, "python": needs.python}
-    return Side({"requirements": str(file), **{a: v for a, v in named.items() if v}})
+    axes = {"requirements": str(file), **{a: v for a, v in named.items() if v}}
+    return Side(axes, notes=[f"{note}." for note in needs.notes if ": left out" in note])
 
 
 def _environment_for_commits(matrix: Matrix | None, machine: Machine) -> dict[str, str]:

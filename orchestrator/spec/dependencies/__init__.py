@@ -54,7 +54,9 @@ def note_on_extras(offered: Mapping[str, Iterable[str]], chosen: Sequence[str]) 
     left = [names[n] for n in names.keys() - set(map(canonicalize_name, chosen))]
     own = (f"[{name}] ({listed(sorted(set(offered[name])), most=12)})" for name in sorted(left))
     return (
-        (f"left out, unless you write it after the file's name: {'; '.join(own)}",) if left else ()
+        (f"left out, unless you write the extra after the file's name: {'; '.join(own)}",)
+        if left
+        else ()
     )
 
 
