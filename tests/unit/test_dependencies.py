@@ -38,7 +38,7 @@ UV_LOCK = """
     [[package]]
     name = "six"
     version = "1.16.0"
-    source = { git = "https://example.com/six?branch=main#0123456789012345678901234567890123456789" }
+    source = { git = "https://a.test/six?branch=main#0123456789012345678901234567890123456789" }
     [[package]]
     name = "colorama"
     version = "0.4.6"
@@ -88,7 +88,7 @@ def read(folder, name, text):
             UV_LOCK,
             [
                 "colorama==0.4.6 ; sys_platform == 'win32'",
-                "six @ git+https://example.com/six@0123456789012345678901234567890123456789",
+                "six @ git+https://a.test/six@0123456789012345678901234567890123456789",
             ],
         ),
         ("environment.yml", ENVIRONMENT, ["six==1.16.0"]),
@@ -179,3 +179,78 @@ def test_values_are_taken_as_torch_prints_them():
     assert parse_torch("2.8.0.dev20250528+cpu") == TorchValue("nightly", "20250528", "cpu")
     assert parse_torch("2.1.0a0+git03c9321") == TorchValue("ref", "03c9321")
     assert list(map(cudnn_version, ("90100", "8902", "9.10"))) == ["9.1.0", "8.9.2", "9.10"]
+
+
+POETRY_LOCK = """
+    [[package]]
+    name = "idna"
+    version = "3.10"
+    optional = false
+    [[package]]
+    name = "tqdm"
+    version = "4.67.1"
+    optional = true
+    [extras]
+    train = ["tqdm"]
+    [metadata]
+    lock-version = "2.0"
+    """
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("uv.lock", UV_LOCK), ("poetry.lock", POETRY_LOCK), ("pyproject.toml", PYPROJECT)],
+)
+def test_an_extra_is_left_out_with_a_note_until_it_is_chosen(tmp_path, name, text):
+    without = read(tmp_path, name, text)
+    assert "tqdm" not in str(without.lines) and "[train] (tqdm)" in str(without.notes)
+    chosen = read_file(tmp_path / f"{name}[train]", "requirements")
+    assert "tqdm" in str(chosen.lines) and "[train]" not in str(chosen.notes)
+    with pytest.raises(UsageError, match='no extra or group "trian"'):
+        read_file(tmp_path / f"{name}[trian]", "requirements")
+
+
+def test_condas_names_are_never_looked_up_on_pypi(tmp_path):
+    found = read(tmp_path, "environment.yml", ENVIRONMENT)
+    assert {"mkl", "numpy=1.26"} <= set(found.conda.specs) and found.lines == ("six==1.16.0",)
+
+
+UV_SOURCES = """
+    [project]
+    name = "demo"
+    dependencies = ["torch==2.6.0"]
+    [tool.uv.sources]
+    torch = {index = "old"}
+    [[tool.uv.index]]
+    name = "old"
+    url = "https://download.pytorch.org/whl/cu118"
+    """
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("needs.txt", "--index-url https://download.pytorch.org/whl/cu118\ntorch==2.6.0"),
+        ("pyproject.toml", UV_SOURCES),
+    ],
+)
+def test_an_index_names_the_variant(tmp_path, name, text):
+    found = read(tmp_path, name, text)
+    assert (found.torch, found.cuda, found.lines) == ("2.6.0", "11.8", ())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Package Version\n------- -------\nsix     1.16.0\n",
+        "# packages in environment at /:\n#\n# Name Version Build Channel\nsix 1.16.0 pypi_0 pypi",
+        "- `six` version: 1.16.0\n- Python version: 3.10.13\n- PyTorch version: 2.1.2+cu121 (True)",
+    ],
+)
+def test_a_paste_gives_its_versions(tmp_path, text):
+    assert read(tmp_path, "pasted.txt", text).lines == ("six==1.16.0",)
+
+
+def test_a_librarys_report_keeps_its_variant_and_names_the_lines_that_it_did_not_use():
+    found = from_collect_env("- PyTorch version: 2.7.0+cu126\n- Platform: Linux\n- Mood: fine")
+    assert found.cuda == "12.6" and "Mood" in str(found.notes)

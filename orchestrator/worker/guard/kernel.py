@@ -8,6 +8,7 @@ import os
 import socket
 from typing import Sequence
 
+O_PATH = 0o10000000  # many of conda's Pythons lack it in `os`
 libc = ctypes.CDLL(None, use_errno=True)
 
 

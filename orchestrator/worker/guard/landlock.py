@@ -7,7 +7,7 @@ import os
 import struct
 from typing import Iterable
 
-from .kernel import syscall
+from .kernel import O_PATH, syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
@@ -29,7 +29,7 @@ def ruleset(writable: Iterable[str]) -> int:
     rules = syscall("Landlock", _CREATE_RULESET, struct.pack("Q", every), 8, 0)
     for path in (*writable, *_KERNELS_OWN):
         with contextlib.suppress(FileNotFoundError):
-            place = os.open(path, os.O_PATH)
+            place = os.open(path, O_PATH)
             allowed = every if os.path.isdir(path) and path not in _KERNELS_OWN else of_files
             syscall("Landlock", _ADD_RULE, rules, 1, struct.pack("=Qi", allowed, place), 0)
             os.close(place)

@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 from typing import Callable, Collection
 
+from .kernel import O_PATH
 from .paths import is_within, names_in, remove_tree
 
 _SIGNS_OF_NO_SOURCE = {"pyvenv.cfg", "conda-meta", "events.jsonl"}  # an environment, or our run
@@ -56,7 +57,7 @@ def make_folder(place: Path, original: Path) -> None:
 def _resolved(path: str) -> str | None:
     """Far quicker than realpath, for a path that exists."""
     try:
-        descriptor = os.open(path or "/", os.O_PATH)
+        descriptor = os.open(path or "/", O_PATH)
     except OSError:
         return None
     resolved = os.readlink(f"/proc/self/fd/{descriptor}")

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
-from .kernel import checked, libc
+from .kernel import O_PATH, checked, libc
 from .paths import is_within, names_in
 
 NEW_MOUNTS, NEW_USER, NEW_IPC = 0x20000, 0x10000000, 0x8000000
@@ -204,7 +204,7 @@ class View:
             with contextlib.suppress(OSError):
                 if Path(path).is_socket():
                     _mount(path, self._in(self._view, path), _BIND)
-        real = [(path, os.open(path, os.O_PATH)) for path in writable]
+        real = [(path, os.open(path, O_PATH)) for path in writable]
         os.chdir(self._view)
         _mount(".", "/", _MOVE)
         os.chroot(".")

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from . import downloads, mounts
 from .enclosure import Enclosure, Writes
-from .kernel import checked, libc, receive_descriptors, send_descriptors
+from .kernel import O_PATH, checked, libc, receive_descriptors, send_descriptors
 from .paths import files_under, is_within, remove_tree
 from .policy import Policy
 
@@ -70,14 +70,14 @@ class Redirecting(Enclosure):
         try:
             spaces = list(_NAMESPACES)[0 if mounts.unshare() else 1 :]
             view = mounts.View(self._layers, policy.likely)
-            layers = os.open(self._layers, os.O_PATH)
+            layers = os.open(self._layers, O_PATH)
             real = view.enter([str(policy.shared), *policy.writable])
             if in_place:
                 _lay_over(policy, rereads_code)
             for cache in policy.caches:
                 downloads.offer(cache, Path(cache.path).joinpath)
             mounts.open_up(real)
-            held = [os.open("layer", os.O_PATH, dir_fd=layers), os.open("/", os.O_PATH)]
+            held = [os.open("layer", O_PATH, dir_fd=layers), os.open("/", O_PATH)]
             held += [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in spaces]
             send_descriptors(channel, "", held)
         except BaseException as error:

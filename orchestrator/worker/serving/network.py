@@ -10,6 +10,8 @@ import threading
 import uuid
 from pathlib import Path
 
+from ..guard.kernel import O_PATH
+
 _HOST = "127.0.0.1"
 
 
@@ -42,7 +44,7 @@ class Relay:
     def __init__(self, folder: str, port: int) -> None:
         self.path, self._port = Path(folder, f"{uuid.uuid4().hex[:12]}.sock"), port
         self._listener = socket.socket(socket.AF_UNIX)
-        short = os.open(folder, os.O_PATH)  # as a socket's path must be
+        short = os.open(folder, O_PATH)  # as a socket's path must be
         self._listener.bind(f"/proc/self/fd/{short}/{self.path.name}")
         os.close(short)
         self.path.chmod(0o666)  # the image's user is not the client's
