@@ -94,9 +94,10 @@ class Conda:
         """Nothing else moves, so that each is an axis by itself. What they need is added."""
         own = {record.name.normalized: record for record in records}
         for name, value in changes.items():
-            spec = MatchSpec(f"{name}={value}")
+            text = f"{name} {value.replace('=', ' ')}" if "=" in value else f"{name}={value}"
+            spec = MatchSpec(text)
             at_hand = [record for record in (*known, *records) if spec.matches(record)]
-            if not (fitting := at_hand or self.offered(f"{name}={value}", records)):
+            if not (fitting := at_hand or self.offered(text, records)):
                 raise MatrixError(
                     f"no conda package {name} {value} is on the environment's channels"
                 )

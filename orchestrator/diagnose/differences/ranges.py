@@ -107,8 +107,10 @@ class _CondaPackages(Range):
             return
         records = records_of(Path(own.python).resolve())
         offered = Conda(self._testbed.machine.cache).offered(self.axis.partition(".")[2], records)
-        versions = (str(record.version) for record in offered)
-        yield between.ordered(*self.ends, filter(values.numbers, versions), values.numbers)
+        versions = dict.fromkeys(str(record.version) for record in offered)
+        good, bad = (end.partition("=")[0] for end in self.ends)  # without their builds
+        route = between.ordered(good, bad, filter(values.numbers, versions), values.numbers)
+        yield (self.ends[0], *route[1:-1], self.ends[1])
 
 
 class _Pythons(Range):

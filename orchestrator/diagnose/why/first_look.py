@@ -81,7 +81,9 @@ def _variables_of_the_image(testbed: Testbed, side: Side) -> dict[str, str]:
 
 
 def _conda_packages_loaded(seen: Outcome) -> set[str]:
-    """Each record lists its package's files."""
+    """Each record lists its package's files. Only a process with torch says what it loaded."""
+    if "shared_libraries" not in seen.fingerprint:
+        return set(seen.fingerprint.get("conda", {}))
     paths = [Path(real) for real, _ in seen.fingerprint.get("shared_libraries", {}).values()]
     found = set()
     for prefix in {p.parents[1] for p in paths if (p.parents[1] / "conda-meta").is_dir()}:
