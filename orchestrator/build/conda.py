@@ -94,7 +94,7 @@ class Conda:
         """Nothing else moves, so that each is an axis by itself. What they need is added."""
         own = {record.name.normalized: record for record in records}
         for name, value in changes.items():
-            text = f"{name} {value.replace('=', ' ')}" if "=" in value else f"{name}={value}"
+            text = f"{name} =={value.replace('=', ' ')}" if "=" in value else f"{name}={value}"
             spec = MatchSpec(text)
             at_hand = [record for record in (*known, *records) if spec.matches(record)]
             if not (fitting := at_hand or self.offered(text, records)):

@@ -125,3 +125,11 @@ def test_a_failure_is_known_by_its_exception(other, is_the_same):
 def test_a_search_with_no_cause_says_whether_its_budget_ran_out(is_complete):
     (line,) = cause_lines(Why("old", "new", "time"), is_complete)
     assert line.endswith("as the cause." if is_complete else "before the budget ran out.")
+
+
+def test_a_cause_that_no_cell_told_from_the_rest_says_so():
+    sides = (venv(name, {"lib": [v]}, ["lib"]) for name, v in (("a", "1"), ("b", "2")))
+    found = differences_between(*sides, on_gpu=False)
+    both = Account("b", "time", 2, (2, 2), {"pip.lib + rest": 1}, inseparable=[("pip.lib", "rest")])
+    (cause,) = with_causes(Why("a", "b", "time"), both, found).causes
+    assert cause.together_with == ("the rest of the environment",)

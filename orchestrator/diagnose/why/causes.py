@@ -44,6 +44,8 @@ def with_causes(why: Why, account: Account, found: Differences) -> Why:
                 *_along(first.axis, found),
                 *(other.text for other in others if other.axis != REST),
             )
+            if not by_conda and any({first.axis, REST} <= set(a) for a in account.inseparable):
+                along += (*found.untested, "the rest of the environment")
             causes.append(Cause(first.axis, first.good, first.bad, share, together_with=along))
         elif by_conda:
             left += share
