@@ -2,7 +2,7 @@
 
 python -m benchmarks.gpu FOLDER PART TORCH CUDNN [CHECKOUT OF THE EARLIER ONE] [OPTIONS OF BENCH]
 
-cells  the README's 8 cells, with builtin:quick
+cells  8 cells of cuDNN and settings, with builtin:quick
 more   5% more work, 21 calls for 20, in mnist_convnet
 llama  a four-layer Llama on two cuDNNs, which needs transformers
 

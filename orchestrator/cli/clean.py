@@ -49,6 +49,11 @@ def clean(
     store = Results(results or file.parent / "results")
     size = o.converted("--max-size", max_size, parse_size)
     items = cleaning.clean(0 if everything else age, size, store, run_age, dry_run, Lines())
+    if not dry_run and any(i.kind == "run" for i in items) and (store.path / "index.html").exists():
+        from ..model.run import Options
+        from ..nightly.pages import write_index
+
+        write_index(store, Options.threshold)
     total = sum(item.bytes for item in items)
     verb = "Would remove" if dry_run else "Removed"
     lead = f"{verb} {counted(len(items), 'item')}, {total / 1e9:.1f} GB."

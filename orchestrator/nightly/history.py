@@ -14,10 +14,12 @@ import numpy as np
 from ..model.errors import UsageError, suggest
 from ..model.fingerprint import Fingerprint, flattened, ranked
 from ..model.history import Event, Shift, Trend
+from ..model.run import SEARCHES
 from ..model.text import listed
 from ..report.history import History
 from ..spec.conditions import wanted_values
 from ..stats.changepoints import shifts
+from ..store.nightly_state import nightly_states
 from ..store.runs import Results
 from ..store.summaries import CellMedians, Summary, summary_of
 
@@ -105,6 +107,13 @@ def _with_projects(runs: Sequence[Summary], results: Results) -> list[Summary]:
     return marked
 
 
+def _open_alerts(results: Results) -> list[str]:
+    try:
+        return [alert.text for state in nightly_states(results.path) for alert in state.alerts]
+    except UsageError as error:
+        return [str(error)]
+
+
 def read_history(
     results: Results, threshold: float, benchmarks: Sequence[str] = (), only: Sequence[str] = ()
 ) -> History:
@@ -142,4 +151,6 @@ def read_history(
         trends,
         {run["id"]: run["created"][:10] for run in runs},
         [*_new_ways(series, {t.benchmark for t in trends}), *notes],
+        _open_alerts(results),
+        [(each["id"], each["kind"]) for each in summaries if each["kind"] in SEARCHES],
     )

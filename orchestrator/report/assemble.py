@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..analysis.analyse import analyse
 from ..analysis.cells import CellSummary, summarize
+from ..analysis.ranking import Ranking, rank_cells
 from ..model.findings import Analysis
 from ..model.metrics import FAILURE
 from ..model.nightly import NIGHT
@@ -15,6 +16,7 @@ from .model import Report
 from .nightly import nightly_lines
 from .notes import cell_notes, context_line, run_notes, varying_axes
 from .pivot import Pivot, make_pivot, split_axes
+from .ranking import ranking_table
 from .unsettled import failure_lines, unclear_lines
 from .untested import are_untested, in_a_screenful
 from .verdict import side_lines, verdict_lines
@@ -63,7 +65,7 @@ def _worth_a_note(run: Run, cells: list[CellSummary]) -> list[CellSummary]:
 def make_report(
     run: Run, folder: Path, rows: Sequence[str] = (), cols: Sequence[str] = ()
 ) -> Report:
-    cells, other_findings = summarize(run), []
+    cells, other_findings, ranking = summarize(run), [], Ranking()
     analysis = analysis_of(run, cells)
     if run.header.kind in SEARCHES:
         found, tables = _of_search(run, cells, folder)
@@ -83,6 +85,7 @@ def make_report(
     else:
         verdict, other_findings = verdict_lines(run, analysis), side_lines(run, analysis)
         tables = [make_pivot(run, analysis, cells, rows, cols)]
+        ranking = rank_cells(run, analysis, cells)
         if are_untested(run, analysis.comparisons) and not (rows or cols):
             tables = list(map(in_a_screenful, tables))
     return Report(
@@ -95,6 +98,8 @@ def make_report(
         notes=[*cell_notes(_worth_a_note(run, cells), folder), *run_notes(run, analysis)],
         folder=folder,
         other_findings=other_findings,
-        rows=split_axes(rows),
-        cols=split_axes(cols),
+        rows=split_axes(rows, run),
+        cols=split_axes(cols, run),
+        ranking=ranking,
+        ranking_table=ranking_table(ranking, analysis),
     )

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..analysis.cells import CellSummary
+from ..analysis.ranking import shown_seconds
 from ..model.axes import Axes
 from ..model.findings import Analysis
 
@@ -12,13 +13,6 @@ _WIDEST_AVERAGE = 1.5  # between the cells behind one figure, which would be tru
 MOST_LEFT_OUT = 0.25  # of a benchmark's cells, to keep an average matched
 
 Timed = Sequence[tuple[Axes, float]]
-
-
-def shown_seconds(analysis: Analysis, summary: CellSummary, benchmark: str) -> float | None:
-    """The time that ratios are taken between, so that a table agrees with its sentence."""
-    measured = summary.benchmarks.get(benchmark)
-    fitted = analysis.fitted_seconds.get((summary.cell.id, benchmark))
-    return fitted or (measured.seconds if measured else None)
 
 
 def _key(axes: Axes, names: Iterable[str]) -> tuple[str | None, ...]:

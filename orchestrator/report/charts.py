@@ -79,6 +79,7 @@ def _in_order(bisection: Bisection) -> list[str]:
 def _path_of(
     bisection: Bisection, benchmark: str, metric: str, whole: float | None
 ) -> list[dict[str, Any]]:
+    seen: dict[str, tuple[str, float | None]]
     seen = {p.candidate: (p.side, p.ratio) for p in bisection.path if p.benchmark == benchmark}
     seen |= {bisection.good: ("good", whole and 1.0), bisection.bad: ("bad", whole)}
     steps = [step for step in bisection.steps if step.benchmark == benchmark]
@@ -86,6 +87,9 @@ def _path_of(
     order = [candidate for candidate in _in_order(bisection) if candidate in seen]
     if steps and not first_bad & set(order):  # it is the end, by the name that it resolved to
         first_bad = {bisection.bad}
+    # A probe is good or bad beside the step that was being looked for. It may lie past another.
+    first = next((i for i, candidate in enumerate(order) if candidate in first_bad), len(order))
+    seen |= {c: ("past a step", seen[c][1]) for c in order[first:] if seen[c][0] == "good"}
     logs = [math.log(ratio) for _, ratio in seen.values() if ratio] or [0.0]
     low, span = min(logs), max(max(logs) - min(logs), 0.1)
     return [
@@ -131,9 +135,12 @@ def differences(report: Report) -> Cut:
             by_title.setdefault(listed(changes(old, axes[ends[1]])), (ends, benchmark, old))
     found, on_gpu = [], report.run.header.options.device != "cpu"
     for title, (ends, benchmark, old) in list(by_title.items())[:_MOST_DIFFERENCES]:
-        moved = ranked(observed.moved_with(ends, {}, benchmark), on_gpu)
+        moved = dict(ranked(observed.moved_with(ends, {}, benchmark), on_gpu))
         typed = {axis: (was, axes[ends[1]].get(axis)) for axis, was in old.items()}
-        rows = [[fact, *contrasted(pair, 200)] for fact, pair in {**typed, **moved}.items()]
+        for finding in (f for f in report.analysis.findings if f.ends == ends):
+            moved |= {a: (was, finding.cause.get(a)) for a, was in finding.old.items()}
+            moved |= finding.moved_with
+        rows = [[fact, *contrasted(pair, 200)] for fact, pair in (typed | moved | typed).items()]
         rest = "" if moved.keys() - typed.keys() else "Nothing else differed."
         if not all(map(observed.fingerprint, ends)):
             rest = "Nothing else is known of these environments."

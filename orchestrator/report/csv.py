@@ -30,6 +30,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def render(report: Report, width: int | None = None) -> str:
     header, rows = report.run.header, []
     first, later = SIDE_FIGURES[:_FIRST_FIGURES], SIDE_FIGURES[_FIRST_FIGURES:]
+    ranks = {each.summary.cell.id: i for i, each in enumerate(report.ranking.cells, 1)}
     for summary in report.cells:
         for name in benchmark_names(header.tasks):
             if summary.status == "ok" and name not in summary.benchmarks:
@@ -37,6 +38,7 @@ def render(report: Report, width: int | None = None) -> str:
             m = summary.benchmarks.get(name) or Measured(summary.status, summary.reason)
             figures = [m.seconds, m.spread, m.rounds, *map(m.others.get, first)]
             ending = [m.status, m.reason, *map(m.others.get, later)]
-            rows.append([*summary.cell.axes.values(), name, *figures, *ending])
+            rank = ranks.get(summary.cell.id)
+            rows.append([*summary.cell.axes.values(), name, *figures, *ending, rank])
     names = ["benchmark", "seconds", "spread", "rounds", *first, "status", "reason", *later]
-    return table([*header.axes, *names], rows)
+    return table([*header.axes, *names, "rank"], rows)

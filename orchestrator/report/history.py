@@ -28,6 +28,8 @@ class History:
     trends: Sequence[Trend]
     runs: Mapping[str, str]  # each one's date, the oldest first
     notes: Sequence[str]
+    alerts: Sequence[str] = ()  # those of a nightly that are open
+    searches: Sequence[tuple[str, str]] = ()  # each one's run and kind
 
     @cached_property
     def _events(self) -> list[tuple[Trend, Event]]:

@@ -6,13 +6,14 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.cells import CellSummary, Measured
+from ..analysis.ranking import shown_seconds
 from ..model.axes import describe
 from ..model.benchmark import SECONDS_IN
 from ..model.nightly import NIGHT
 from ..model.run import SEARCHES
 from ..model.text import redact
 from . import charts
-from .averaging import MOST_LEFT_OUT, axes_kept_apart, shown_seconds
+from .averaging import MOST_LEFT_OUT, axes_kept_apart
 from .calls import time_bars
 from .model import Report
 from .notes import varying_axes
@@ -131,10 +132,28 @@ def _data(report: Report) -> dict[str, Any]:
                 "at": [values[axis].index(summary.cell.axes[axis]) for axis in axes],
                 "costs": [costs.get((summary.cell.id, name), []) for name in names],
                 "outliers": outliers[summary.cell.id],
+                "lacks": {
+                    i: status
+                    for i, name in enumerate(names)
+                    if (status := summary.benchmarks.get(name, summary).status) != "ok"
+                },
                 "seconds": [_rounded(shown_seconds(analysis, summary, name)) for name in names],
             }
             for summary in cells
         ],
+    }
+
+
+def _question(report: Report) -> dict[str, Any] | None:
+    """What a `why` was asked, and the files that it left."""
+    if not (why := report.run.answer and report.run.answer.why):
+        return None
+    files = (report.folder / why.repro).rglob("*") if why.repro else ()
+    wanted = (f for f in files if f.name in ("ISSUE.md", "minimal.py") or "trace" in f.name)
+    return {
+        "sides": (why.good, why.bad),
+        "command": getattr(report.run.header.question, "command", None),
+        "links": sorted(str(file.relative_to(report.folder)) for file in wanted),
     }
 
 
@@ -147,6 +166,7 @@ def render(report: Report, width: int | None = None) -> str:
         badge=_badge(report),
         verdict=[line.replace(" -> ", " \u2192 ") for line in report.verdict],
         label_of=label_of,
+        question=_question(report),
         tables=report.tables if is_search else [],
         times=time_bars(explained) if explained else charts.Cut([]),
         code_diffs=[

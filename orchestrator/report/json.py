@@ -192,6 +192,15 @@ def render(report: Report, width: int | None = None) -> str:
                 }
                 for c in analysis.output_changes
             ],
+            "ranking": [
+                {
+                    "axes": _values(each.summary.cell.axes),
+                    "ratio": each.ratio,
+                    "memory": each.memory,
+                    "same_output": each.same_output,
+                }
+                for each in report.ranking.cells
+            ],
             "created": run.header.created,
             "rounds": run.finished_rounds,
             "stopped": run.stops[-1].why if run.stops else None,

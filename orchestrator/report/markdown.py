@@ -48,7 +48,7 @@ def _details(report: Report) -> list[str]:
         escaped(report.context),
         *(
             part
-            for each in report.tables
+            for each in report.all_tables
             for part in (table(each.header, each.rows, each.figures), bullets(each.footnotes))
         ),
         bullets([*report.other_findings, *report.notes]),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..analysis.cells import CellSummary, is_incomplete
+from ..analysis.ranking import Ranking
 from ..model.errors import Exit
 from ..model.findings import Analysis
 from ..model.run import SEARCHES, Run
@@ -24,6 +25,12 @@ class Report:
     log_ends: dict[str, str] = field(default_factory=dict)  # of what failed
     rows: list[str] = field(default_factory=list)  # the axes that were asked for
     cols: list[str] = field(default_factory=list)
+    ranking: Ranking = field(default_factory=Ranking)
+    ranking_table: Pivot | None = None
+
+    @property
+    def all_tables(self) -> list[Pivot]:
+        return [*self.tables, *filter(None, [self.ranking_table])]
 
     def exit_code(self, check: bool, strict: bool) -> Exit:
         verdict, check = self.analysis.verdict, check or strict

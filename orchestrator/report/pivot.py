@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from statistics import geometric_mean, median
 
 from ..analysis.cells import CellSummary, Measured
+from ..analysis.ranking import shown_seconds
 from ..model.errors import UsageError, suggest
 from ..model.findings import Analysis, Pair
 from ..model.run import Run
 from ..model.text import listed
-from .averaging import axes_kept_apart, matched_cells, shown_seconds
+from .averaging import axes_kept_apart, matched_cells
 from .notes import varying_axes
 from .wording import bound_text, direction, settings, with_unit
 
@@ -197,8 +198,9 @@ class _Builder:
             entries = [self._entry(name, own.get(tuple(c.values()), []), seconds) for c in columns]
             scale = min((entry.cost for entry in entries if entry.cost), default=1.0)
             row, texts = {cell for entry in entries for cell in entry.seconds}, []
+            first = next((entry for entry in entries if entry.cost), entries[0])
             for entry in entries:
-                change = "" if entry is entries[0] else self._change(name, entries[0], entry, row)
+                change = "" if entry is first else self._change(name, first, entry, row)
                 texts += [self._figure(name, entry, scale), change]
             yield where, texts
 
@@ -207,12 +209,14 @@ def _label(values: Values) -> str:
     return " ".join(settings(values))
 
 
-def split_axes(typed: Sequence[str]) -> list[str]:
-    return [name.strip() for text in typed for name in text.split(",") if name.strip()]
+def split_axes(typed: Sequence[str], run: Run) -> list[str]:
+    """At commas, unless they are part of an axis's name."""
+    parts = ([text] if text in run.header.axes else text.split(",") for text in typed)
+    return [name.strip() for names in parts for name in names if name.strip()]
 
 
 def _checked(axes: Sequence[str], run: Run, option: str) -> list[str]:
-    names = split_axes(axes)
+    names = split_axes(axes, run)
     for name in names:
         if name not in (known := [*run.header.axes, BENCHMARK]):
             raise UsageError(

@@ -87,7 +87,7 @@ def paragraphs(*parts: str) -> str:
 def render(report: Report, width: int | None = None) -> str:
     tables = [
         f"{table(each.header, each.rows, each.figures, width)}\n{wrapped(each.footnotes, width)}"
-        for each in report.tables
+        for each in report.all_tables
     ]
     return paragraphs(
         wrapped(report.verdict, width),

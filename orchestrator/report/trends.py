@@ -77,7 +77,15 @@ def history_page(history: History, results: str) -> str:
         for trend in _most_urgent_first(history)
     ]
     data = {"results": results, "dates": dict(history.runs), "spans": list(spans)}
-    return html.page("history.html", history=history, charts=charts, results=results, data=data)
+    return html.page(
+        "history.html",
+        history=history,
+        charts=charts,
+        results=results,
+        data=data,
+        alerts=history.alerts,
+        searches=history.searches,
+    )
 
 
 def places_in_history(history: History) -> Iterator[tuple[str, str]]:

@@ -238,3 +238,59 @@ def test_a_page_of_an_earlier_release_keeps_its_words_and_gains_the_link(tmp_pat
     assert page.read_text().count("../index.html") == 1
     assert page.read_text().count("x slower") == 4
     assert page.read_text().endswith("</aside>\nStill open from an earlier night")
+
+
+def test_a_rate_that_fell_has_a_minus_sign(show):
+    page = show(html.render(imported("torch,benchmark,tokens/s\n2.6,a,5000\n2.7,a,3000")))
+    assert page.locator("#heat td").last.inner_text().endswith("-40%")
+
+
+def test_a_row_whose_first_cell_failed_says_so_and_keeps_its_ratios(show):
+    costs, axes = {"a": "OOM", "b": 10, "c": 20}, {"torch": list("abc")}
+    report = imported(table(axes, lambda c, *_: costs[c["torch"]]))
+    page = show(html.render(report))
+    assert page.locator("#heat td").first.inner_text() == "failed"
+    assert "▲ 2.0" in page.inner_text("#heat td.slower")
+    assert report.tables[0].rows[0][-1].endswith("x slower")
+
+
+def test_a_comma_in_an_axis_and_a_filter_for_one_version(show):
+    timings = table({'"a,b"': ["9.1", "9.10"]}, lambda c, *_: 10 * len(c['"a,b"']), 8, "xy")
+    page = show(html.render(imported(timings)))
+    assert page.locator("#heat td.slower").count() == 2
+    assert page.locator("#ranking tr").count() == 3
+    page.evaluate("location.hash = 'filter=a%2Cb%3D9.1+y'")
+    page.wait_for_function("document.querySelectorAll('#dots .line').length === 1")
+    assert page.input_value("#dotted") == "y"
+
+
+def test_no_column_opens_half_hidden(show):
+    timings = table({"torch": list("abcdefghij")}, lambda c, *_: 10 + 10 * (c["torch"] == "g"))
+    page = show(html.render(imported(timings)), viewport={"width": 500, "height": 700})
+    heading = page.locator("#heat tr").last.locator("th").bounding_box()
+    edges = [cell.bounding_box()["x"] for cell in page.locator("#heat td").all()]
+    assert min(abs(x - heading["x"] - heading["width"]) for x in edges) < 2 and edges[0] < 0
+
+
+def test_a_click_on_a_step_opens_its_first_bad_night(nights, browser):
+    page = browser.new_page(offline=True)
+    page.goto((nights / "index.html").as_uri())
+    box = page.locator("line.step").first.bounding_box()
+    page.mouse.click(box["x"] - 1, box["y"] + 20)
+    assert page.inner_text("nav b") == "2026-03-22"
+
+
+def test_clean_leaves_no_dead_link(project, nights):
+    days = (date.today() - date(2026, 3, 1)).days
+    project.run("clean", "--runs-older-than", f"{days}d")
+    links = set(re.findall(r'<a href="([^"]+)"', (nights / "index.html").read_text("utf-8")))
+    assert 25 < len(links) < 35 and all((nights / unquote(link)).exists() for link in links)
+
+
+def test_the_page_of_a_why_has_its_question_and_its_files(show, tmp_path):
+    run = RunFolder(DATA / "format-1/why").read()
+    (repro := tmp_path / run.answer.why.repro).mkdir()
+    (repro / "ISSUE.md").touch()
+    page = show(html.render(report_on(run, RunFolder(tmp_path))))
+    assert run.header.question.command in page.inner_text("#question")
+    assert (tmp_path / page.get_attribute("#question a", "href")).is_file()

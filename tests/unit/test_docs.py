@@ -88,8 +88,8 @@ def test_the_files_that_the_architecture_names_exist():
 
 def test_the_readme_shows_a_real_why():
     lines = report_named("why-first-answer").verdict[:9]
-    assert blocks("text")[0].splitlines() == [line.replace("/tmp/", "") for line in lines]
+    assert blocks("text")[1].splitlines() == [line.replace("/tmp/", "") for line in lines]
 
 
 def test_the_readme_shows_a_real_verdict():
-    assert blocks("text")[1].splitlines() == report_of("bench-h100").verdict[:4]
+    assert blocks("text")[0].splitlines() == report_of("bench-h100").verdict[:4]

@@ -42,9 +42,14 @@ function panels(benchmarks, asked, view) {
   });
 }
 
+function whyMissing({ benchmark, at }) {
+  const own = data.cells.filter((cell) => Object.entries(at).every(([axis, value]) => cell.at[axis] === value));
+  return own.map((cell) => cell.lacks[benchmark]).find(Boolean) ?? "–";
+}
+
 function heatCell(place, reference, isReference, compared) {
   const benchmark = data.benchmarks[place.benchmark], cost = costAt(place), base = costAt(reference);
-  if (cost === null) return element("td", "quiet", "–");
+  if (cost === null) return element("td", "quiet", whyMissing(place));
   const cell = element("td", "", quantity(cost, benchmark));
   if (base === null || isReference) return cell;
   const size = Math.log(cost / base), factor = `${figures(Math.exp(Math.abs(size)))}×`;
@@ -53,7 +58,7 @@ function heatCell(place, reference, isReference, compared) {
     cell.style.setProperty("--heat", `${Math.min(45, 14 + 18 * Math.abs(size))}%`);
     cell.append(element("span", "", `${size > 0 ? "▲" : "▼"} ${factor}`));
   } else {
-    const percent = Math.round(100 * Math.expm1(size));
+    const percent = Math.round(100 * Math.expm1(benchmark.higher ? -size : size)); // of the figure beside it
     cell.append(element("span", "quiet", `${percent > 0 ? "+" : ""}${percent}%`));
   }
   return cell;
@@ -63,7 +68,14 @@ function heatCell(place, reference, isReference, compared) {
 function scrollToAChange() {
   const frame = byId("heat").parentElement, changed = byId("heat").querySelector("td.slower, td.faster");
   frame.scrollLeft = 0;
-  if (changed) frame.scrollLeft = changed.getBoundingClientRect().right - frame.getBoundingClientRect().right;
+  frame.firstElementChild.style.marginRight = "";
+  if (!changed || changed.getBoundingClientRect().right <= frame.getBoundingClientRect().right) return;
+  // A column that is half under the headings would read as another number, so stop at an edge.
+  const [heading, ...others] = [...changed.parentElement.children].map((cell) => cell.getBoundingClientRect());
+  const needed = changed.getBoundingClientRect().right - frame.getBoundingClientRect().right;
+  const stop = others.map((box) => box.left - heading.right).find((offset) => offset >= needed) ?? needed;
+  frame.firstElementChild.style.marginRight = `${stop - needed}px`;
+  frame.scrollLeft = stop;
 }
 
 function drawPivot(view) {
@@ -76,9 +88,11 @@ function drawPivot(view) {
   const title = (name, ...labels) => element("th", "", name, " ", element("span", "quiet", labels.join(" ").trim()));
   const place = (panel, row, column) => ({ ...panel, at: { ...panel.at, ...row.at, ...column.at } });
   const figure = (panel, row, column) => {
-    const first = panelsDown && across.length ? row : downs[0];
+    const rows = panelsDown && across.length ? [row] : downs;
+    const [firstRow, firstColumn] = rows.flatMap((r) => acrosses.map((c) => [r, c]))
+      .find(([r, c]) => costAt(place(panel, r, c)) !== null) ?? [row, column];
     return heatCell(
-      place(panel, row, column), place(panel, first, acrosses[0]), row === first && column === acrosses[0], asked);
+      place(panel, row, column), place(panel, firstRow, firstColumn), row === firstRow && column === firstColumn, asked);
   };
   const columns = panelsAcross ? shown.flatMap((panel) => acrosses.map((column) => [panel, column])) : [];
   const lines = panelsAcross
@@ -93,8 +107,10 @@ function drawPivot(view) {
   byId("of").hidden = !single;
   byId("heat").replaceChildren(...[[element("th"), ...header], ...lines].map((cells) => element("tr", "", ...cells)));
   const averaged = [...new Set(shown.flatMap((panel) => panel.averaged))].map((axis) => data.axes[axis].name);
-  const first = single ? "top left cell" : panelsAcross || !across.length ? "first row" : "first column";
+  const first = panelsDown && across.length ? "first figure of its row" : single ? "first figure" : "first figure of its benchmark";
+  const isPartial = shown.some((panel) => panel.cells.length < view.cells.filter((cell) => cell.seconds[panel.benchmark]).length);
   byId("legend").textContent = `▲ slower and ▼ faster than the ${first}, on an axis that a finding names.`
-    + (averaged.length ? ` Where they aren't named, figures average over ${averaged.join(", ")}.` : "");
+    + (averaged.length ? ` Where they aren't named, figures average over ${averaged.join(", ")}.` : "")
+    + (isPartial ? " The averages leave out the cells that lack a counterpart in another row or column." : "");
   scrollToAChange();
 }

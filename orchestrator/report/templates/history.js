@@ -22,6 +22,9 @@ function followAddress() {
 function runAt(event) {
   const chart = event.target.closest("svg");
   if (!chart) return null;
+  const near = (line) => Math.abs(line.getBoundingClientRect().x - event.clientX) < 5;
+  const step = [...chart.querySelectorAll("line.step")].find(near);
+  if (step) return step.dataset.run;
   const runs = data.spans[chart.closest("article").dataset.span], box = chart.getBoundingClientRect();
   const share = (1010 * (event.clientX - box.left) / box.width - 5) / 1000;
   return runs[Math.round(Math.min(Math.max(share, 0), 1) * (runs.length - 1))];

@@ -7,7 +7,9 @@ function offer(name, control, values, first, texts = values) {
   controls.set(name, { control, first });
 }
 
-const dimensionsIn = (control) => control.value.split(",").filter(Boolean).map((name) => axisNames.indexOf(name));
+const asChoice = (names) => names.map((name) => name.replace(/[%,]/g, encodeURIComponent)).join();
+const namesIn = (choice) => choice.split(",").filter(Boolean).map(decodeURIComponent);
+const dimensionsIn = (control) => namesIn(control.value).map((name) => axisNames.indexOf(name));
 
 // A word of the filter narrows the benchmarks if it is in the name of one, and otherwise the cells.
 function currentView() {
@@ -17,10 +19,18 @@ function currentView() {
   const ofCells = words.filter((word) => !ofNames.includes(word));
   const wanted = axisNames.map((name) => controls.get(`hold.${name}`).control.value);
   const fits = (cell) => cell.at.every((value, axis) => ["", data.axes[axis].values[value]].includes(wanted[axis]));
+  // A word that is a whole setting means just that one: cudnn=9.1 is not 9.10.
+  const settingsOf = (cell) => cell.at.map((value, axis) => setting(axis, value).toLowerCase());
+  const whole = new Set(ofCells.length ? data.cells.flatMap(settingsOf) : []);
+  const has = (cell, word) => whole.has(word) ? settingsOf(cell).includes(word) : hasAll(settings(cell), [word]);
+  const benchmarks = [...benchmarkNames.keys()].filter((i) => hasAll(benchmarkNames[i], ofNames));
+  for (const control of [byId("dotted"), byId("measured")].filter(Boolean)) {
+    if (benchmarks.length && !benchmarks.includes(control.selectedIndex)) control.selectedIndex = benchmarks[0];
+  }
   return {
     held: [...wanted.keys()].filter((axis) => wanted[axis]),
-    cells: data.cells.filter((cell) => fits(cell) && hasAll(settings(cell), ofCells)),
-    benchmarks: [...benchmarkNames.keys()].filter((i) => hasAll(benchmarkNames[i], ofNames)),
+    cells: data.cells.filter((cell) => fits(cell) && ofCells.every((word) => has(cell, word))),
+    benchmarks,
     dotted: byId("dotted").selectedIndex,
     ...(byId("pivot") && {
       rows: dimensionsIn(byId("rows")),
@@ -60,9 +70,9 @@ for (const [axis, { name, values }] of data.axes.entries()) {
   byId("held").append(element("label", "", `${name} `, select));
 }
 if (byId("pivot")) {
-  const first = [String(data.view.rows), String(data.view.columns)];
-  const dimensions = [...new Set(["benchmark", ...axisNames, ...first])];
-  const texts = dimensions.map((names) => names.replaceAll(",", ", ") || "nothing");
+  const first = [asChoice(data.view.rows), asChoice(data.view.columns)];
+  const dimensions = [...new Set(["benchmark", ...axisNames.map((name) => asChoice([name])), ...first])];
+  const texts = dimensions.map((names) => namesIn(names).join(", ") || "nothing");
   offer("rows", byId("rows"), dimensions, first[0], texts);
   offer("cols", byId("columns"), dimensions, first[1], texts);
   offer("of", byId("measured"), benchmarkNames, benchmarkNames[0]);
