@@ -28,7 +28,7 @@ def compile_in_a_container(engine: Engine, image: str, job: BuildJob, secret: Pa
     api, context = engine.api, job.context
     mounts = [Mount("/matrix/cache", VOLUME)]
     copied = {"common": "common", "inputs/compile": "inputs"}
-    if engine.is_here:
+    if engine.is_here and job.recipe.compiles_torch:  # a package is built in place
         mounts.append(Mount("/matrix/work/source", str(context / "source"), "bind", read_only=True))
     else:
         copied["source"] = "work/source"
@@ -53,7 +53,7 @@ def compile_in_a_container(engine: Engine, image: str, job: BuildJob, secret: Pa
 
     try:
         for name, place in copied.items():
-            run("cp", context / name, f"{container}:/matrix/{place}")
+            run("cp", f"{context / name}/.", f"{container}:/matrix/{place}")
         run("cp", secret, f"{container}:/matrix/network")
         run("start", "-ai", container, by=["sh", "-c", _WITH_AN_OPEN_INPUT, f"{secret}.input"])
         run("cp", f"{container}:/matrix/work/wheel", context / "wheel")

@@ -128,7 +128,7 @@ def _no_such_torch(case: _Case) -> str | None:
 
 def _cuda_cannot_swap(case: _Case) -> str | None:
     request, expected = case.request, case.expected
-    if case.stands_for and request.install == "wheel" and not request.torch.startswith("nightly:"):  # type: ignore[union-attr]
+    if case.stands_for and request.install == "wheel" and not request.torch.startswith("nightly"):  # type: ignore[union-attr]
         expected = expect(request, case.stands_for.last)
         known = (*case.stands_for.variants, *case.stands_for.maybe, "cpu")
         if (
