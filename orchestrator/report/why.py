@@ -158,7 +158,7 @@ def where_lines(found: Explanation, is_first: bool = False) -> Iterator[str]:
 def _way_back(cause: Cause, installed: Mapping[str, str]) -> str | None:
     good = cause.last_good or cause.good
     is_a_release = numbers(good) and "build)" not in good and "another" not in cause.bad
-    if family(cause.axis) in ("torch", "pip") and is_a_release:
+    if family(cause.axis) in ("torch", "pip") and is_a_release and "a0+" not in good:
         pin = " ".join([f"pip install {_name(cause)}=={good}", *cause.pin_with])
         return None if cause.pin_breaks else pin
     if family(cause.axis) == "pip" and good == "none":

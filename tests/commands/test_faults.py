@@ -147,6 +147,7 @@ def test_kill_9_during_why(project, tmp_path):
     assert sorted(path.name for path in project.folder.iterdir()) == ["cost.sh", "results"]
 
 
+@pytest.mark.slow
 def test_a_why_that_is_killed_after_its_cause_still_reports_that(project):
     with project.start("why", *sides_of(project), "--", "sh", "cost.sh") as process:
         assert any("Cause" in line for line in process.stderr)

@@ -125,6 +125,7 @@ def test_tests_that_cant_be_collected_give_the_cause(project, python, tests, has
     assert message in project.run("bench", code=3).stderr
 
 
+@pytest.mark.slow
 def test_the_repro_of_a_test_runs_it_with_its_fixtures(project, suite, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # the plugin would time nothing
     project.run("bench", "--benchmark", "sleep[[]1]", "--rounds", 3)

@@ -122,6 +122,7 @@ def test_a_refused_search_stores_nothing(project, arguments, message):
     assert not list(project.folder.glob("results/*"))
 
 
+@pytest.mark.slow
 def test_isolate_accounts_for_a_pair_among_harmless_axes(project):
     axes = "\n".join(f"env.{name}: [0, 1]" for name in "ABCDEFGH")
     project.printing("100 + 40 * C + 250 * C * G", axes)

@@ -78,6 +78,7 @@ def test_two_venvs_give_torch_and_its_first_bad_release(project, releases, index
     )
 
 
+@pytest.mark.slow
 def test_a_private_build_and_a_variable_of_activation_share_the_blame(project, index, venv):
     project.write(
         "train.py", "import os, torch\nprint('took', torch.COST * int(os.getenv('SLOW', 1)))"
@@ -95,6 +96,7 @@ def test_a_private_build_and_a_variable_of_activation_share_the_blame(project, i
     assert not any(b"hf_notarealtoken" in text for text in stored)
 
 
+@pytest.mark.slow
 def test_a_cleared_variable_is_not_tried_again_as_a_cure(project):
     project.write("cost.sh", "echo took $((10 * OMP_Z))")
     variables = [f"env.OMP_{letter}" for letter in "ABCDEFGHIJKZ"]
@@ -176,6 +178,7 @@ def as_condas(folder, name, cost=None):
         (("2.5.1", "2.8.0"), {"old": 10, "new": 30}, ("2.5.1", "2.8.0", "2.7.0")),
     ],
 )
+@pytest.mark.slow
 def test_condas_build_is_told_from_its_release(project, releases, venv, versions, costs, cause):
     names = ("old", "new")
     sides = {n: venv(n, f"torch=={v}", "lib==1") for n, v in zip(names, versions, strict=True)}
@@ -346,6 +349,7 @@ def test_two_venvs_under_python_get_a_warning_about_their_torch(project, release
     assert "add `install: preinstalled`" in project.json("plan")["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_companion_that_each_release_pins_moves_with_it(project, index, venv):
     for n in range(1, 7):
         index.add("tokens", str(n), {"tokens.py": f"V = {n}"})

@@ -151,6 +151,7 @@ def test_a_script_shrinks_to_its_slow_call_and_the_repro_holds_nothing_else(proj
     assert float(printed.split()[2]) > 12_000
 
 
+@pytest.mark.slow
 def test_a_slow_dataset_is_named_as_data_loading(project):
     project.write(
         "bench.py",

@@ -244,6 +244,7 @@ def test_a_launcher_of_the_base_sees_the_cells_package(project, make_image, inde
     assert [result["seconds"] for result in results.values()] == [2, 2]
 
 
+@pytest.mark.slow
 def test_why_finds_a_package_between_images_and_a_tag_between_nvcrs(
     project, index, engine, make_image, registry, tmp_path, monkeypatch
 ):
@@ -271,5 +272,6 @@ def test_why_finds_a_package_between_images_and_a_tag_between_nvcrs(
     options = ["--format", "json", "--metric", r"took (\S+)", "--rounds", 3]
     done = project.run("why", "nvcr:25.01", "nvcr:25.03", *options, "--", "python", "train.py")
     found = [(c["axis"], c["first_bad"]) for c in json.loads(done.stdout)["causes"]]
-    assert found == [("base", "nvcr:25.02"), ("pip.lib", "2")]
+    assert found == [("torch", "nvcr:25.02"), ("pip.lib", "2")]
+    assert "pip install torch" not in json.loads(done.stdout)["summary"]
     assert not any((project.folder / "large.bin").read_bytes())

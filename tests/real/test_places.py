@@ -178,6 +178,7 @@ def test_a_call_is_replayed_on_shapes_that_it_has_not_had():
     assert names_in(calls[0])["x"].shape == (2, 20, 8)
 
 
+@pytest.mark.slow
 def test_only_what_a_script_times_is_looked_into_and_its_dtype_is_named(project, tmp_path):
     project.write(
         "acme.py",

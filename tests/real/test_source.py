@@ -205,6 +205,7 @@ def test_a_wheel_against_its_source_names_install_and_isolate_finds_the_setting(
     assert backwards.startswith("build.CMAKE_BUILD_TYPE Debug -> Release makes work 10.0x faster")
 
 
+@pytest.mark.slow
 def test_why_names_the_setting_of_a_users_own_build_when_it_may_compile(
     project, own_index, tmp_path
 ):

@@ -204,6 +204,7 @@ def test_it_says_when_there_are_no_steps(project):
     assert "it ended after optimizer step number 1" in results["few"].reason
 
 
+@pytest.mark.slow
 def test_a_slowdown_in_steps_is_found_and_its_repro_says_how_to_see_it(project):
     body = "while True:\n    model(x)\n    time.sleep(float(os.environ['PAUSE']))"
     project.write("infer.py", START + body)

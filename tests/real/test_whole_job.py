@@ -50,7 +50,10 @@ def measured(project, *script, watch="5s"):
     return project.json("bench", "--rounds", 3)
 
 
-@pytest.mark.parametrize("job", JOBS)
+SLOW = dict.fromkeys(("final save", "set-up", "prefill"), pytest.mark.slow)
+
+
+@pytest.mark.parametrize("job", [pytest.param(job, marks=SLOW.get(job, ())) for job in JOBS])
 def test_a_slowdown_outside_the_timed_steps_is_never_cleared(project, job):
     *script, part = JOBS[job]
     report = measured(project, *script)
@@ -72,6 +75,7 @@ def test_a_regression_that_the_steps_show_costs_no_undisturbed_run(project):
     assert not any(process.undisturbed for process in project.stored().processes)
 
 
+@pytest.mark.slow
 def test_a_faster_cell_does_not_meet_an_evaluation_that_the_other_never_reaches(project):
     step = "time.sleep((0.005 if NEW else 0.01) + (i % 300 == 299))"
     report = measured(project, "", "itertools.count()", step, "", watch="1s")

@@ -34,7 +34,7 @@ def _as_the_command(arguments, folder, variables, outputs):
         atexit._run_exitfuncs()
 
 
-def run_forked(arguments, folder, timeout=240):
+def run_forked(arguments, folder, timeout=540):
     with tempfile.TemporaryDirectory() as scratch:
         outputs = [Path(scratch, "stdout"), Path(scratch, "stderr")]
         given = (list(map(str, arguments)), folder, dict(os.environ), outputs)

@@ -118,6 +118,9 @@ def _steps_of(
 ) -> list[BisectStep]:
     """The largest first."""
     found, account, whole = proved.found, proved.account, proved.ends
+    named, images = axis, found.rest.values.get("base", ()) if found.rest else ()
+    if axis == "torch" and images and all(is_nvcr(str(image)) for image in images):
+        axis = "base"  # NVIDIA's builds of torch come only in its images
     cause = found.by_axis.get(REST if axis in ("base", "python") and found.rest else axis)
     good, bad = map(str, cause.values.get(axis, ("", "")) if cause else ("", ""))
     if cause and axis in LIBRARIES and image_in(good):  # NVIDIA publishes what its images hold
@@ -133,6 +136,9 @@ def _steps_of(
     if axis in found.unlike_their_wheels(account):
         raise MatrixError("conda's build doesn't behave as the index's wheel of that release does")
     at, quantity = held_at(axis, account, found, may_compile), account.quantity
+    if axis != named:  # so that another cause's step is not taken for torch's
+        others = (found.by_axis[other] for other in account.blamed if other not in (named, REST))
+        at |= {a: str(ends[0]) for other in others for a, ends in other.values.items()}
     candidates = range_of(testbed, axis, (good, bad), at, may_compile)
     if len(route := next(candidates.routes(), (good, bad))) < 3 and not any(
         candidates.finer(route[0], route[-1])
@@ -144,7 +150,7 @@ def _steps_of(
             if is_a_commit
             else replace(step, last_good=good, first_bad=bad)
         )
-        _amend(testbed, axis, tried=0)
+        _amend(testbed, named, tried=0)
         return _between_releases([step], cause)
     if axis == "torch" and (between := len(route) - 2):
         testbed.progress.say(
@@ -174,7 +180,7 @@ def _steps_of(
     def hear(probe: Probe) -> None:
         path.append(probe)
         tried = len({each.candidate for each in path if each.side != "broken"})
-        _amend(testbed, axis, tried=tried, narrowed=narrowed(route, path))
+        _amend(testbed, named, tried=tried, narrowed=narrowed(route, path))
 
     def steered(symptom: Symptom[str]) -> Symptom[str]:
         hint = None if testbed.why.causes[1:] else hint_for(tracer)
@@ -185,7 +191,7 @@ def _steps_of(
         testbed, candidates, route, kinds, cell_of, steered, hear, _A_MINOR_PART
     )
     if bisection.steps or not testbed.was_cut_short:
-        _amend(testbed, axis, narrowed=None)
+        _amend(testbed, named, narrowed=None)
     _export(
         testbed,
         bisection,
