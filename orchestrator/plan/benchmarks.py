@@ -199,7 +199,11 @@ def _whole_folder(matrix: Matrix, folder: Path) -> tuple[list[Path], list[Path]]
 
 
 def read_benchmarks(
-    matrix: Matrix, folder: Path, results: Path, follows_scripts: bool = False
+    matrix: Matrix,
+    folder: Path,
+    results: Path,
+    follows_scripts: bool = False,
+    matrix_file: Path | None = None,
 ) -> Benchmarks:
     listed = [existing(matrix, folder, typed, ("files", i)) for i, typed in enumerate(matrix.files)]
     files = [file for path in listed for file in files_in(path, results)]
@@ -207,6 +211,7 @@ def read_benchmarks(
         message = "`files` holds over 1 GiB, copied for every process; move large inputs to `data`"
         raise matrix.origin.error(("files",), message)
     small, spanned = _whole_folder(matrix, folder) if matrix.whole_folder else ([], [])
+    small = [file for file in small if file != matrix_file]  # an edit of it changes no benchmark
     shared = _contents_digest([*files, *(file for file in small if file.suffix in CODE)], folder)
     by_entry, named, scripts = [], list[Path](), list[Path]()
     for i in range(len(matrix.entries)):

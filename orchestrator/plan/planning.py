@@ -265,7 +265,11 @@ def make_plan(selection: Selection, machine: Machine) -> Plan:
     folder = existing(matrix, selection.file.parent.resolve(), matrix.folder, ("folder",))
     matrix = against.with_ref(matrix, selection.against) if selection.against else matrix
     benchmarks = read_benchmarks(
-        matrix, folder, selection.results_folder, selection.follows_scripts
+        matrix,
+        folder,
+        selection.results_folder,
+        selection.follows_scripts,
+        selection.file.resolve(),
     )
     requirements = read_requirements(matrix, folder)
     data = {

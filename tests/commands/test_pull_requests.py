@@ -101,7 +101,8 @@ def test_a_forks_code_reaches_your_own_runner_only_when_asked(project):
         workflow(project, *options)
         for options in ([], ["--runner", "self-hosted"], ["--runner", "self-hosted", "--forks"])
     )
-    assert (hosted["on"], hosted["permissions"]) == ("pull_request", {"contents": "read"})
+    assert (own["on"], hosted["permissions"]) == ("pull_request", {"contents": "read"})
+    assert hosted["on"] == ["pull_request", "push"]  # only the default branch's cache is shared
     assert hosted["jobs"]["compare"]["runs-on"] == ["ubuntu-latest"]
     assert "head.repo.full_name == github.repository" in own["jobs"]["compare"]["if"]
     assert "if" not in asked["jobs"]["compare"]
