@@ -19,7 +19,12 @@ from ..store.nightly_state import nightly_states
 from ..store.runs import Results, RunFolder
 
 _BUILD_PRODUCTS = (
-    *(("wheel", "wheels/*"), ("mirror", "git/*"), ("ccache", "ccache")),
+    *(
+        ("wheel", "wheels/*"),
+        ("mirror", "git/*"),
+        ("checkout", "git/projects/*"),
+        ("ccache", "ccache"),
+    ),
     *(("build tree", "trees/*"), ("checkout", "work/*"), ("byte code", "byte-code/*")),
     *(("compiled kernels", "compiled/*/*"), ("files from an image", "lent/*")),
     *(("conda environment", "conda/*"), ("conda's downloads", "conda-downloads")),
@@ -39,7 +44,7 @@ def _accepted(machine: Machine, results: Results) -> set[str]:
     """The cache knows where nightlies keep their state, unless their folder has moved since."""
     records = (json.loads(path.read_bytes()) for path in machine.cache.path.glob("kept/*.json"))
     known = [record["environments"] for record in records if Path(record["by"]).exists()]
-    here = [state.environment_names() for state in nightly_states(results.path)]
+    here = [state.names_to_keep() for state in nightly_states(results.path)]
     return {name for names in (*known, *here) for name in names}
 
 
@@ -79,7 +84,8 @@ def _items(machine: Machine, results: Results) -> Iterator[Item]:
     if machine.runtimes.engine_answers():
         yield from _in_the_engine(machine)
     for kind, pattern in _BUILD_PRODUCTS:
-        yield from (_folder(kind, path) for path in cache.path.glob(pattern) if path.is_dir())
+        paths = (path for path in cache.path.glob(pattern) if path.is_dir())
+        yield from (_folder(kind, p) for p in paths if p.name not in {*accepted, "projects"})
 
 
 def _remove_run(folder: RunFolder) -> None:

@@ -65,9 +65,11 @@ class NightlyState:
         kept = {ACCEPTED: self.accepted.get(cell), ANCHOR: self.anchors.get(cell)}
         return {night: build for night, build in kept.items() if build}
 
-    def environment_names(self) -> list[str]:
+    def names_to_keep(self) -> list[str]:
+        """Of the references' environments, and of the copies of the code that they ran."""
         builds = (*self.accepted.values(), *self.anchors.values())
-        return [build.environment.name for build in builds if build.environment]
+        own = [build.environment for build in builds if build.environment]
+        return [name for each in own for name in (each.name, each.resolved.get("project")) if name]
 
 
 def is_reference(cell: Cell) -> bool:

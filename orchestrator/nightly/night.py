@@ -54,7 +54,7 @@ class NothingToResume(UsageError):
 
 def _save(state: NightlyState, file: NightlyStateFile, machine: Machine) -> None:
     file.write(state)
-    path, names = str(file.path.resolve()), state.environment_names()
+    path, names = str(file.path.resolve()), state.names_to_keep()
     machine.cache.remember("kept", digest(path), {"by": path, "environments": names})
 
 

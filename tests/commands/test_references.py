@@ -53,9 +53,11 @@ def test_small_steps_add_up_to_an_alert(project, tonight):
 
 def test_an_open_alert_survives_an_edit_and_clean(project, tonight):
     tonight("COST = 10")
+    project.write("helper.py", "")
     project.run(*NIGHTLY)
     tonight("COST = 30")
     project.run(*NIGHTLY, code=1)
+    project.write("helper.py", "# so that the accepted code is only in the cache")
     project.matrix(f"{project.axis}\nenv.TZ: UTC", f"benchmarks: [{WORK}]")
     project.run("clean", "--all")
     assert ratios(project.json(*NIGHTLY, code=1)) == [3]
