@@ -67,6 +67,7 @@ def test_ten_nights_give_two_messages(project, library, webhook):
     assert "2 lasting changes" in (project.folder / "results/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_slower_machine_is_not_blamed_and_accept_ends_an_alert(
     project, library, webhook, monkeypatch, tmp_path
 ):

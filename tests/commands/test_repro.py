@@ -95,6 +95,7 @@ def test_sides_that_no_list_tells_apart_are_refused(bundle_of, index):
     assert "can't be rebuilt" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_report_names_the_first_bad_version(project, index):
     for version, cost in (("2.5.0", 10), ("2.6.0", 10), ("2.7.0", 30), ("2.8.0", 30)):
         index.add_torch(version, cost=cost)

@@ -37,6 +37,7 @@ def test_bisect_tries_every_release_between_and_keeps_to_its_disk(project, relea
     assert project.run("report").stdout.startswith("torch 2.6.0 -> 2.7.0 makes work 8.00x slower")
 
 
+@pytest.mark.slow
 def test_bisect_a_listed_axis_at_another_value_backwards_and_with_two_steps(project):
     project.printing(
         "10 + B * (A < 7) * 10 + B * (A < 3) * 20", "env.A: [1,2,3,4,5,6,7,8]\nenv.B: 0"
@@ -79,6 +80,7 @@ def test_bisect_gives_a_range_round_broken_commits(project, library):
     assert (report["steps"][0]["commit"], report["findings"][0]["confounded"]) == (None, True)
 
 
+@pytest.mark.slow
 def test_bisect_goes_inside_a_merge(project, library):
     library.git("tag", "start")
     library.git("switch", "-c", "topic")

@@ -29,6 +29,7 @@ def by_axis(project, axis):
     return {p.axes[axis]: p.results["server"] for p in project.stored().processes}
 
 
+@pytest.mark.slow
 def test_why_names_prefill_and_the_function_though_a_cache_would_hide_it(project):
     sides = (
         f"python={project.python},install=preinstalled,env.CACHE=1,env.PREFILL={s}"

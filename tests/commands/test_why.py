@@ -216,6 +216,7 @@ def test_a_fetched_torch_leaves_the_sides_setuptools_alone(project, releases, in
     assert named(report) == [("torch", "2.5.1", "2.8.0", "2.7.0")]
 
 
+@pytest.mark.slow
 def test_two_locks_give_a_package_and_resume_after_the_budget(project, releases):
     project.write("old.txt", "torch==2.5.1\nlib==1")
     project.write("new.txt", "torch==2.6.0\nlib==4")

@@ -65,6 +65,7 @@ def test_over_ssh_and_a_registry_with_an_engine_stopped_in_mid_run(
     assert not docker.APIClient(second_engine.url).containers(all=True)
 
 
+@pytest.mark.slow
 def test_a_context_with_tls_and_no_registry(project, tmp_path, engine, scratch, monkeypatch):
     port, pem = services.free_port(), scratch / "ca.pem"
     make = [need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]

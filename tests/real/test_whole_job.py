@@ -50,7 +50,7 @@ def measured(project, *script, watch="5s"):
     return project.json("bench", "--rounds", 3)
 
 
-SLOW = dict.fromkeys(("final save", "set-up", "prefill"), pytest.mark.slow)
+SLOW = dict.fromkeys(JOBS.keys() - {"late cost"}, pytest.mark.slow)
 
 
 @pytest.mark.parametrize("job", [pytest.param(job, marks=SLOW.get(job, ())) for job in JOBS])
