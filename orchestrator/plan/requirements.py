@@ -52,6 +52,7 @@ _CONDAS_BUILD_FOLDER = re.compile(
     r"/(croot|conda-bld|feedstock_root|tmp/build|tmp/abs_|ci\w*)|/work$"
 )
 _VARIANT = re.compile(r"/whl/(?:nightly/|test/)?(cpu|cu\d{3})\b")
+IN_A_DOCKERFILE = r"(?m)^FROM +\S"
 # By its name or its contents: what a file is, and the way to one that can be read.
 _NOT_READ = {
     r"\A.*\.(py|cfg)\n": ("a build script", "give the output of `pip freeze`"),
@@ -60,7 +61,7 @@ _NOT_READ = {
     r"\Apixi\.toml": ("pixi's manifest", "give its pixi.lock"),
     r"\A.*conda-lock": ("conda-lock's", "give its environment.yml, or the environment's folder"),
     r"\A.*\.json\n": ("JSON", "give the output of `pip freeze`"),
-    r"(?m)^FROM +\S+": ("a Dockerfile", "name it as `base`"),
+    IN_A_DOCKERFILE: ("a Dockerfile", "name it as `base`"),
 }
 _IS_TOML = re.compile(r"^(\[\[?(project|tool\.|packages?\])|(lock-)?version = )", re.MULTILINE)
 

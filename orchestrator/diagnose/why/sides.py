@@ -12,7 +12,7 @@ from ...hosts.machine import Machine
 from ...model.axis_kinds import UNSET, WORKING_TREE
 from ...model.errors import MatrixError, UsageError
 from ...model.matrix import Matrix
-from ...plan.requirements import read_file, read_text, usual_file
+from ...plan.requirements import IN_A_DOCKERFILE, read_file, read_text, usual_file
 from ...report.wording import sentence
 from ...resolve.project import working_tree
 from ...spec import points
@@ -80,7 +80,7 @@ def _from_file(label: str, file: Path, machine: Machine) -> Side:
         is_a_program = os.access(file, os.X_OK) and stream.read(4).startswith((b"\x7fELF", b"#!"))
     if is_a_program:
         return Side(_installed(file, machine))
-    if re.search(r"(?m)^FROM +\S", text := read_text(file, label)):
+    if re.search(IN_A_DOCKERFILE, text := read_text(file, label)):
         return Side({"base": str(file), "install": "preinstalled"})
     if is_pasted(text):
         try:
